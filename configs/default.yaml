@@ -1,0 +1,63 @@
+# Every setting, at its default. docs/config.md says what each does.
+settings:
+  # Reading files
+  fps: null
+  pose_convention: null
+  trajectory_time: null
+  dino_weights: null
+  texture_weights: null
+
+  # Revisits and the gate
+  rotation_weight: 1.0
+  translation_floor: 0.25
+  min_gap_seconds: 1.0
+  max_pair_distance: 0.15
+  min_excursion_factor: 3.0
+  min_departure_factor: 3.0
+  max_scored_pairs: 24
+
+  # Clouds
+  max_frames_per_segment: 8
+  max_points_per_frame: 4096
+  max_depth_ratio: 20.0
+  voxel_size: 0.0
+  alignment: trimmed_icp
+  centroid_align: false
+  icp_trim_fraction: 0.8
+  icp_max_iterations: 20
+  icp_tolerance: 1.0e-5
+  icp_max_translation_ratio: 0.1
+  icp_max_rotation_degrees: 10.0
+  distance_threshold: null
+  distance_threshold_ratio: 0.02
+
+  # Geometric closure
+  closure_model: best
+  closure_unmatched: zero
+  closure_reference_width: 1280
+  min_sift_matches: 12
+  epipolar_tau_pixels: 4.0
+  reprojection_tau_pixels: 8.0
+
+  # Rendering recovery
+  lightness_tau: 6.0
+  chroma_tau: 8.0
+  texture_model: null
+  texture_size: 512
+  gram_tau: 0.002
+
+  # Half-life
+  half_life_min_points: 5
+  half_life_min_r_squared: 0.3
+  half_life_reference_seconds: 60.0
+
+  # Revisit consistency
+  protocol_frames: 12
+  closure_weights: [0.55, 0.25, 0.2] # DINOv2, SSIM, MSE
+  mse_tau: 0.08
+  progress_lower: 0.03
+  progress_upper: 0.18
+  progress_gate_weight: 0.35
+
+# A metric that is not named here keeps its raw score.
+normalization: {}

@@ -1,0 +1,3 @@
+from worldatlas_eval.cli import main
+
+main()

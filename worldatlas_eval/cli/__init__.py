@@ -1,0 +1,19 @@
+"""The `wa-eval` command. Each command imports what it needs when it runs, so that help is instant."""
+
+import signal
+import sys
+
+from worldatlas_eval.cli.commands import app
+from worldatlas_eval.errors import UsageError, WaEvalError
+
+
+def main() -> None:
+    # Slurm and systemd stop a job with SIGTERM. Unwinding ends the workers and removes drafts.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="wa-eval")
+    except WaEvalError as error:
+        from worldatlas_eval.cli.screen import tell
+
+        tell(f"Error: {error}", style="red")
+        sys.exit(2 if isinstance(error, UsageError) else 1)

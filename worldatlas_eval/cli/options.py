@@ -1,0 +1,49 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+INPUT, WORK, NETWORKS = "Input", "Where and how the work runs", "Networks"
+
+Results = Annotated[
+    list[Path] | None,
+    Argument(help="One model's videos, or a subfolder of videos for each model.", show_default="the current folder"),
+]
+Out = Annotated[Path, Argument(help="The folder that `score` wrote.")]
+Suite = Annotated[str, Option(help="The suite of samples.", rich_help_panel=INPUT)]
+Manifest = Annotated[
+    str | None,
+    Option(metavar="FILE|NAME", help="The samples to expect, as JSON or JSON Lines.", rich_help_panel=INPUT),
+]
+Config = Annotated[str, Option(metavar="NAME|FILE", help="default, worldatlas, or a YAML file.")]
+Metrics = Annotated[str | None, Option(metavar="A,B", help="Only these metrics.", show_default="all")]
+Model = Annotated[
+    str | None, Option(metavar="NAME", help="The model's name.", show_default="its folder's", rich_help_panel=INPUT)
+]
+VipeResults = Annotated[
+    Path | None, Option(metavar="DIR", help="ViPE's output, if not in vipe_results/.", rich_help_panel=INPUT)
+]
+EstimatePoses = Annotated[
+    bool,
+    Option(
+        "--estimate-poses",
+        help="Track the camera in videos that have no poses. Their scores are experimental.",
+        rich_help_panel=INPUT,
+    ),
+]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Rollouts at a time.", show_default="one for each core", rich_help_panel=WORK)
+]
+Device = Annotated[
+    str, Option(metavar="auto|cpu|cuda[:N]", help="auto and cuda use every GPU.", rich_help_panel=NETWORKS)
+]
+DinoWeights = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="DINOv2 as a safetensors file.", show_default="download", rich_help_panel=NETWORKS),
+]
+TextureWeights = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="VGG19 as a safetensors file.", show_default="download", rich_help_panel=NETWORKS),
+]

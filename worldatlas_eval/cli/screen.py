@@ -1,0 +1,103 @@
+"""Printing. Users' text is never read as markup, and never carries control codes to the terminal."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from worldatlas_eval.progress import Progress
+
+PLAIN_PROGRESS_SECONDS = 10
+# A log has no right edge, so nothing in it is folded.
+LOG_WIDTH = 400
+_TEXT_COLUMNS = ("Model", "Metric", "Sample", "Change", "Higher", "Lower", "Against next", "Planted behaviour")
+
+
+def _console(stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    return Console(stderr=stderr, highlight=False, width=None if stream.isatty() else LOG_WIDTH)
+
+
+def _text(text: str, style: str = "", stderr: bool = False) -> Text:
+    encoding = (sys.stderr if stderr else sys.stdout).encoding or "utf-8"
+    printable = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
+    return Text(printable.encode(encoding, "backslashreplace").decode(encoding), style)
+
+
+def say(text: str = "", style: str = "") -> None:
+    _console().print(_text(text, style), soft_wrap=True)
+
+
+def tell(text: str = "", style: str = "") -> None:
+    """Says it on standard error."""
+    _console(stderr=True).print(_text(text, style, stderr=True), soft_wrap=True)
+
+
+def show_table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]], note: str = "") -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column in columns:
+        table.add_column(_text(column), justify="left" if column in _TEXT_COLUMNS else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_text, row))
+    say(f"\n{title}", "bold")
+    _console().print(table)
+    if note:
+        say(note, "dim")
+
+
+def show_metrics() -> None:
+    from worldatlas_eval.metrics import all_metrics
+
+    for metric in all_metrics().values():
+        status = "experimental" if metric.experimental else "official"
+        _console().print(Text.assemble(_text(metric.name, "bold"), f"  {status}"), soft_wrap=True)
+        backends = " or ".join(filter(None, (metric.backend, metric.texture_backend)))
+        needs = ", ".join(metric.needs + ("DINOv2",) * metric.uses_dino)
+        say(f"  {metric.description}\n  Backend: {backends}. Needs: {needs}.")
+
+
+@contextmanager
+def progress(activity: str) -> Iterator[Progress]:
+    """A bar with the time left on a terminal, and plain lines elsewhere. Nothing shows if there is no work."""
+    if not sys.stderr.isatty():
+        yield _PlainProgress(activity)
+        return
+    from rich import progress as bars
+
+    columns = (activity, bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn(), "{task.fields[left]}")
+    bar = bars.Progress(*columns, console=_console(stderr=True), refresh_per_second=2)
+    task, started = bar.add_task(activity, left=""), time.monotonic()
+
+    def update(done: int, total: int) -> None:
+        bar.update(task, completed=done, total=total, left=_time_left(started, done, total))
+        bar.start()
+
+    try:
+        yield update
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+def _time_left(started: float, done: int, total: int) -> str:
+    seconds = (time.monotonic() - started) / done * (total - done) if done else None
+    return f"{timedelta(seconds=round(seconds))} left" if seconds else ""
+
+
+class _PlainProgress:
+    def __init__(self, activity: str) -> None:
+        self._activity = activity
+        self._started = self._printed = time.monotonic()
+
+    def __call__(self, done: int, total: int) -> None:
+        if done in (0, 1, total) or time.monotonic() - self._printed >= PLAIN_PROGRESS_SECONDS:
+            self._printed = time.monotonic()
+            left = _time_left(self._started, done, total)
+            print(f"{self._activity}: {done}/{total}{left and ', '}{left}", file=sys.stderr, flush=True)

@@ -1,0 +1,161 @@
+"""What each command shows when it is done."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from worldatlas_eval.cli.screen import say, show_table, tell
+from worldatlas_eval.metrics.registry import title_of
+from worldatlas_eval.outdir import AUDIT_FILE
+from worldatlas_eval.results import tables
+from worldatlas_eval.results.store import pretty_json
+from worldatlas_eval.results.tables import TextTable, number, percent, span
+
+if TYPE_CHECKING:
+    from worldatlas_eval.pages.build import Report
+    from worldatlas_eval.results.audit import Audit
+    from worldatlas_eval.results.ranking import Leaderboard
+    from worldatlas_eval.run.check import Check
+    from worldatlas_eval.run.problems import Problem
+    from worldatlas_eval.run.score import ScoreRun
+    from worldatlas_eval.run.verify import Verification
+
+FAILURES_SHOWN = 10
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _show(listed: Iterable[TextTable]) -> None:
+    for table in listed:
+        if len(table.columns) > 1:
+            show_table(table.title, table.columns, table.rows, table.note)
+
+
+def _show_problems(
+    problems: Sequence[Problem], notices: Sequence[str], write: Callable[[str, str], None], absent_shown: int = 1
+) -> None:
+    """Each reason code once, with its first few distinct messages."""
+    by_code: dict[str, list[Problem]] = defaultdict(list)
+    for problem in sorted(problems, key=lambda problem: problem.is_failure):
+        if problem.code != "no_decay":  # remembering everything is no problem
+            by_code[problem.code].append(problem)
+    for code, listed in by_code.items():
+        failure = listed[0].is_failure
+        rollouts = _count(len({(problem.model, problem.sample_id) for problem in listed}), "rollout")
+        metrics = ", ".join(dict.fromkeys(title_of(name) for problem in listed for name in problem.metrics))
+        write(f"\n{code}: {rollouts} ({metrics})", "red" if failure else "yellow")
+        messages = list(dict.fromkeys(problem.message for problem in listed))
+        shown = FAILURES_SHOWN if failure else absent_shown
+        for message in messages[:shown]:
+            write(f"  {message}", "")
+        if len(messages) > shown:
+            write(f"  ... and {len(messages) - shown} more.", "dim")
+    for notice in notices:
+        write(f"\n{notice}", "yellow")
+
+
+def show_run(run: ScoreRun) -> None:
+    summaries = run.summaries
+    gated = {name: summary for name, summary in summaries.items() if summary.gate_rate is not None}
+    if gated:
+        rows = [
+            [name, number(summary.memory_score), span(summary.memory_bounds), percent(summary.gate_rate)]
+            for name, summary in gated.items()
+        ]
+        show_table("Memory score", ["Model", "Memory", "Bounds", "Gate"], rows)
+        _show([tables.task_means({name: summary.metrics for name, summary in gated.items()})])
+    _show(tables.plain_means({name: summary.metrics for name, summary in summaries.items()}))
+    estimated = {name: summary.provisional for name, summary in summaries.items() if summary.provisional}
+    _show(tables.provisional_means(estimated))
+    sys.stdout.flush()
+    _show_problems(run.problems, run.notices, tell)
+    say(f"\nScored {_count(run.computed, 'rollout')}, and reused {run.reused} from the cache.")
+    if summaries:
+        say(f"Scores are in {run.out / (next(iter(summaries)) if len(summaries) == 1 else '<model>')}/scores.jsonl")
+    else:
+        say("When every shard is done, run the same command without --shard to write the scores.")
+
+
+def show_check(check: Check) -> None:
+    rows = []
+    for model in check.models:
+        samples = model.samples
+        broken = sum(any(problem.is_failure for problem in sample.problems) for sample in samples)
+        missing = sum(any(problem.code == "missing_video" for problem in sample.problems) for sample in samples)
+        counts = (len(samples), sum(not sample.problems for sample in samples), missing, broken)
+        rows.append([model.model, *map(str, counts), str(len(model.unmatched_videos))])
+    show_table("Samples", ["Model", "Expected", "Complete", "No video", "Broken", "Unmatched videos"], rows)
+
+    # Samples that can get the same metrics share a line, which keeps 480 of them readable.
+    groups: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+    for model in check.models:
+        for sample in model.samples:
+            groups[model.model, tuple(sample.ready)].append(sample.sample_id)
+    rows = [
+        [model, ids[0] + (f" and {len(ids) - 1} more" if len(ids) > 1 else ""), _ready(ready, check.metrics)]
+        for (model, ready), ids in groups.items()
+    ]
+    show_table("What can be scored", ["Model", "Sample", "Metric"], rows)
+    _show_problems(check.problems, check.notices, say, absent_shown=3)
+    say("\nNothing is broken." if check.ok else "\nSome input is broken. --json lists every sample.")
+
+
+def _ready(ready: Sequence[str], asked: Sequence[str]) -> str:
+    if len(ready) > len(asked) / 2:
+        lacking = ", ".join(title_of(name) for name in asked if name not in ready)
+        return f"all but {lacking}" if lacking else f"all {len(asked)}"
+    return ", ".join(map(title_of, ready)) or "none"
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(pretty_json(value))
+
+
+def show_leaderboard(board: Leaderboard, out: Path) -> None:
+    _show(tables.main_tables(board))
+    if board.changes == []:
+        say("\nNothing moved since the last refresh.")
+    say(f"\nWrote {out / 'leaderboard'}.json, .csv and .md.")
+
+
+def show_audit(audit: Audit, out: Path) -> None:
+    rows = [
+        [title_of(metric), str(len(cases)), case.sample_id, case.higher.model, case.lower.model, number(case.gap)]
+        for metric, cases in audit.cases.items()
+        for case in cases[:1]
+    ]
+    if rows:
+        show_table("The widest gap for each metric", ["Metric", "Cases", "Sample", "Higher", "Lower", "Gap"], rows)
+    else:
+        say("There are no cases: no two models differ on a sample that both were scored on.")
+    say(f"\nWrote {out / AUDIT_FILE}.")
+
+
+def show_verification(verification: Verification) -> None:
+    for drift in verification.drifts:
+        say(f"{drift.model}, {drift.sample_id}, {drift.metric}: {drift.message}", "red")
+    say(f"{len(verification.drifts)} of {_count(verification.checked, 'score')} drifted.")
+
+
+def show_report(report: Report) -> None:
+    for notice in report.notices:
+        tell(notice, "yellow")
+    for path in report.ply_files:
+        say(f"Wrote {path}")
+    say(f"Open the report: {report.index}")
+
+
+def show_demo(behaviours: Sequence[str], run: ScoreRun, board: Leaderboard, report: Report) -> None:
+    from worldatlas_eval.synthetic import BEHAVIOURS
+
+    show_table("Imaginary models", ["Model", "Planted behaviour"], [[name, BEHAVIOURS[name]] for name in behaviours])
+    _show(tables.main_tables(board))
+    _show_problems([problem for problem in run.problems if problem.is_failure], run.notices, tell)
+    say(f"\nThe rollouts and their scores are in {run.out.parent}")
+    show_report(report)

@@ -1,0 +1,64 @@
+"""The errors that are explained to users. Anything else is a bug, and keeps its traceback."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any, Literal, TypeAlias
+
+ReasonCode: TypeAlias = Literal[
+    "missing_video",
+    "missing_poses",
+    "missing_intrinsics",
+    "missing_depth",
+    "missing_actions",
+    "short_track",
+    "invalid_input",
+    "ambiguous_input",
+    "unsupported_camera",
+    "limit_exceeded",
+    "backend_unavailable",
+    "backend_failed",
+    "worker_failed",
+    "read_failed",
+    "too_few_frames",
+    "too_few_matches",
+    "too_few_points",
+    "too_little_overlap",
+    "tracking_lost",
+    "no_decay",
+    "not_scored",
+]
+BROKEN_INPUT: frozenset[ReasonCode] = frozenset(
+    {"invalid_input", "ambiguous_input", "unsupported_camera", "limit_exceeded"}
+)
+# These may pass on another day with the same files, so they are never reused from the cache.
+TRANSIENT: frozenset[ReasonCode] = frozenset({"backend_unavailable", "backend_failed", "worker_failed", "read_failed"})
+FAILURES = BROKEN_INPUT | TRANSIENT
+
+
+class WaEvalError(Exception):
+    """Base of every error that prints as one message."""
+
+
+class UsageError(WaEvalError):
+    """A bad option, config, manifest or folder. Nothing was done."""
+
+
+class NotApplicable(WaEvalError):
+    """A metric cannot be measured on this rollout."""
+
+    def __init__(self, code: ReasonCode, message: str, details: dict[str, Any] | None = None) -> None:
+        super().__init__(code, message, details)
+        self.details = details or {}
+        self.code: ReasonCode = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
+    """A sentence that rejects `name` and offers the nearest right one."""
+    known = list(known)
+    nearest = difflib.get_close_matches(str(name), known, n=1, cutoff=0.5)
+    advice = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
+    return f"Unknown {kind} '{name}'. {advice}"

@@ -1,0 +1,50 @@
+"""Whole-frame measures of appearance, and the pictures that the networks are given."""
+
+import math
+
+import cv2
+import numpy as np
+import PIL.Image
+
+from worldatlas_eval.arrays import Floats, Image
+
+DINO_SHORT_SIDE = 256
+DINO_CROP = 224
+
+
+def clamp(value: float) -> float:
+    return min(max(float(value), 0.0), 1.0)
+
+
+def shorter_side_to(width: int, height: int, side: int) -> tuple[int, int]:
+    """The size with this shorter side. The longer one rounds down."""
+    shorter = min(width, height)
+    return side * width // shorter, side * height // shorter
+
+
+def dino_crop(frame: Image) -> Image:
+    picture = PIL.Image.fromarray(frame)
+    width, height = shorter_side_to(*picture.size, DINO_SHORT_SIDE)
+    left, top = (width - DINO_CROP) // 2, (height - DINO_CROP) // 2
+    resized = picture.resize((width, height), PIL.Image.Resampling.BICUBIC)
+    return np.asarray(resized.crop((left, top, left + DINO_CROP, top + DINO_CROP)))
+
+
+def dino_similarity(one: Floats, other: Floats) -> float:
+    """(cosine + 1) / 2 of two embeddings."""
+    one, other = one.astype(np.float64), other.astype(np.float64)
+    return clamp((one @ other / math.sqrt((one @ one) * (other @ other)) + 1) / 2)
+
+
+def mean_lab(frame: Image) -> Floats:
+    """The frame's mean in OpenCV's 8-bit CIELAB, with L on 0 to 100."""
+    return np.array(cv2.mean(cv2.cvtColor(frame, cv2.COLOR_RGB2LAB))[:3]) * (100 / 255, 1, 1)
+
+
+def mean_squared_error(one: Image, other: Image) -> float:
+    """On values in [0, 1]."""
+    return cv2.norm(one, other, cv2.NORM_L2SQR) / one.size / 255**2
+
+
+def resized(frame: Image, size: tuple[int, int]) -> Image:
+    return frame if frame.shape[1::-1] == size else cv2.resize(frame, size, interpolation=cv2.INTER_CUBIC)

@@ -1,0 +1,31 @@
+"""The six camera loops of the `memory_loop` suite."""
+
+SUITE = "memory_loop"
+PAN_DEGREES = 30.0
+
+_OUT_AND_BACK = ("pan_right",) * 6 + ("pan_left",) * 6
+_DOG_LEG = ("push_in",) * 3 + ("pan_right",) * 2 + ("push_in",) * 3
+
+CAMERA_PATHS: dict[str, tuple[str, ...]] = {
+    "yaw_loop_360": ("pan_right",) * 12,
+    "yaw_loop_180": _OUT_AND_BACK,
+    "double_yaw_loop": _OUT_AND_BACK * 2,
+    "dolly_loop": ("push_in",) * 4 + ("pull_out",) * 4,
+    "square_loop": (("push_in",) * 3 + ("pan_right",) * 3) * 4,
+    "palindrome_loop": _DOG_LEG + ("pull_out",) * 3 + ("pan_left",) * 2 + ("pull_out",) * 3,
+}
+
+PROMPTS = {
+    "yaw_loop_360": "Rotate the camera a full turn in place and come back to the starting view.",
+    "yaw_loop_180": "Turn the camera to the right, then turn back to the starting view.",
+    "double_yaw_loop": "Turn away and back to the start twice in a row.",
+    "dolly_loop": "Move the camera forward through the scene, then back to where it started.",
+    "square_loop": "Walk a closed square around the scene and return to the starting view.",
+    "palindrome_loop": "Move forward, turn and continue, then retrace the whole path back.",
+}
+PROMPT_SOURCE = "memory_loop_prompt"
+
+
+def loop_of(sample_id: str) -> str | None:
+    """The loop named in an id of the form `memory-<loop>-<source>`."""
+    return next((loop for loop in CAMERA_PATHS if sample_id.startswith(f"memory-{loop}-")), None)

@@ -1,0 +1,92 @@
+"""The layout of OUT, and writing to it so that a reader sees a whole file or the one before it."""
+
+import hashlib
+import os
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from worldatlas_eval.errors import WaEvalError
+
+DEFAULT_OUT = Path("wa-eval-out")
+SCORES_FILE = "scores.jsonl"
+SUMMARY_FILE = "summary.json"
+AUDIT_FILE = "audit.json"
+REPORT_FOLDER = "report"
+RESERVED_NAMES = (REPORT_FOLDER, AUDIT_FILE, "leaderboard.json", "leaderboard.csv", "leaderboard.md")
+ABANDONED_AFTER_SECONDS = 24 * 3600
+
+
+class OutputError(WaEvalError):
+    """OUT cannot be written. What was in it is unharmed."""
+
+
+def short_hash(content: str | bytes) -> str:
+    data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+    return hashlib.blake2b(data, digest_size=10).hexdigest()
+
+
+class OutDir:
+    """Uses only renames and advisory locks, both of which NFS honours."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).absolute()
+        self.cache = self.path / ".cache"
+        self._drafts = self.cache / "drafts"
+
+    def prepare(self) -> None:
+        """Makes the folder, and clears away the drafts of runs that were killed."""
+        with self._writing(self.path):
+            self._drafts.mkdir(parents=True, exist_ok=True)
+        for draft in self._drafts.iterdir():
+            with suppress(OSError):
+                if time.time() - draft.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                    draft.unlink()
+
+    @contextmanager
+    def locked(self, name: str) -> Iterator[None]:
+        """Keeps other runs out of a read-modify-write. The system lets go of the lock if its holder dies."""
+        lock = FileLock(self.cache / "locks" / short_hash(name))
+        with self._writing(self.path):
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def write(self, files: Mapping[Path, bytes], durable: bool = True) -> None:
+        """Writes all the files aside, then moves them into place. Files that would not change are not touched."""
+        drafts = {}
+        try:
+            for path, content in files.items():
+                with self._writing(path):
+                    if not _holds(path, content):
+                        path.parent.mkdir(parents=True, exist_ok=True)
+                        self._drafts.mkdir(parents=True, exist_ok=True)
+                        drafts[path] = self._drafts / uuid.uuid4().hex
+                        with drafts[path].open("wb") as file:
+                            file.write(content)
+                            file.flush()
+                            if durable:
+                                os.fsync(file.fileno())
+            for path, draft in drafts.items():
+                with self._writing(path):
+                    draft.replace(path)
+        finally:
+            for draft in drafts.values():
+                draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def _writing(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OutputError(f"Cannot write {path}: {error.strerror}. Earlier results are unharmed.") from error
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content

@@ -1,0 +1,128 @@
+"""Depth, read a row at a time: a memory-mapped array with its mask, or ViPE's zip of EXR frames."""
+
+import io
+import math
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from worldatlas_eval import limits
+from worldatlas_eval.arrays import Array, Floats
+from worldatlas_eval.errors import NotApplicable
+from worldatlas_eval.readers.guard import count_mismatch, invalid, reading
+from worldatlas_eval.readers.npy import StoredArray, open_array
+from worldatlas_eval.readers.sidecars import RolloutFiles
+from worldatlas_eval.readers.track import Track
+
+
+class DepthSource(Protocol):
+    path: Path
+
+    def verify(self) -> None:
+        """Raises unless there is whole depth for every pose. It reads headers only."""
+
+    def maps(self, rows: Sequence[int]) -> Iterator[Floats]:
+        """float32 z-depth for rising track rows, with NaN where it is not valid."""
+
+
+def open_depth(files: RolloutFiles, track: Track) -> DepthSource:
+    if not files.depth or not files.poses:
+        origin = f"with {files.poses}" if files.poses else "with poses that are estimated from the video"
+        raise NotApplicable("missing_depth", f"No depth comes {origin}. ViPE writes it when it saves artifacts.")
+    kind = _ExrZip if files.layout == "vipe" else _DepthArray
+    return kind(Path(files.depth), files, track)
+
+
+def _valid_only(depth: Array, mask: Array | None = None) -> Floats:
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = np.array(depth, np.float32, order="C")
+        valid = (values > 0) & (values < np.inf)
+    values[~valid if mask is None else ~(valid & (mask != 0))] = np.nan
+    return values
+
+
+class _DepthArray:
+    def __init__(self, path: Path, files: RolloutFiles, track: Track) -> None:
+        self.path, self._files, self._track = path, files, track
+        self._depth = open_array(path)
+        self._grid = _grid(self._depth)
+        if self._depth.dtype.kind != "f":
+            raise NotApplicable(
+                "ambiguous_input",
+                f"{path}: {self._depth.dtype} depth has no known unit. Save floats in the poses' unit.",
+            )
+
+    def verify(self) -> None:
+        self._depth.require_whole()
+        if self._depth.shape[0] != self._track.file_row_count:
+            poses = Path(self._files.poses or "")
+            raise count_mismatch(self.path, self._depth.shape[0], poses, self._track.file_row_count)
+        self._open_mask()
+
+    def _open_mask(self) -> StoredArray | None:
+        if not self._files.mask:
+            return None
+        mask = open_array(Path(self._files.mask), "mask", "arr_0")
+        if _grid(mask) != self._grid or mask.shape[0] != self._depth.shape[0]:
+            raise invalid(mask.path, f"has shape {mask.shape}, but {self.path} has shape {self._depth.shape}.")
+        mask.require_whole()
+        return mask
+
+    def maps(self, rows: Sequence[int]) -> Iterator[Floats]:
+        file_rows = self._track.file_rows[rows].tolist()
+        mask = self._open_mask()
+        masks = (row.reshape(self._grid) for row in mask.rows(file_rows)) if mask else (None for _ in file_rows)
+        for depth, valid in zip(self._depth.rows(file_rows), masks, strict=True):
+            yield _valid_only(depth.reshape(self._grid), valid)
+
+
+def _grid(stack: StoredArray) -> tuple[int, ...]:
+    """(H, W), with or without a channel axis of length 1."""
+    grid = stack.shape[1:]
+    if len(grid) == 3 and 1 in (grid[0], grid[2]):
+        grid = grid[:2] if grid[2] == 1 else grid[1:]
+    if len(grid) != 2:
+        raise invalid(stack.path, f"expected shape (N, H, W), not {stack.shape}.")
+    limits.require_within(stack.path, math.prod(grid), limits.FRAME_PIXELS, f"pixels in a frame (shape {stack.shape})")
+    limits.require_within(stack.path, stack.shape[0], limits.POSE_ROWS, "rows")
+    limits.require_within(stack.path, stack.bytes, limits.STACK_BYTES, "bytes")
+    return grid
+
+
+class _ExrZip:
+    WHAT = "a zip of EXR depth frames"
+
+    def __init__(self, path: Path, files: RolloutFiles, track: Track) -> None:
+        self.path, self._poses, self._frames = path, files.poses, track.frames
+        with reading(path, self.WHAT, limits.STACK_BYTES), zipfile.ZipFile(path) as archive:
+            found = ((re.fullmatch(r"(?:.*/)?(\d{1,9})\.exr", entry.filename), entry) for entry in archive.infolist())
+            self._entries = {int(number[1]): entry for number, entry in found if number}
+
+    def verify(self) -> None:
+        if absent := sorted(set(self._frames.tolist()) - set(self._entries)):
+            raise invalid(
+                self.path,
+                f"has depth for {len(self._frames) - len(absent)} of the {len(self._frames)} poses in {self._poses}; "
+                f"the first without is frame {absent[0]}.",
+            )
+
+    def maps(self, rows: Sequence[int]) -> Iterator[Floats]:
+        import OpenEXR
+
+        with reading(self.path, self.WHAT, limits.STACK_BYTES), zipfile.ZipFile(self.path) as archive:
+            for frame in self._frames[rows].tolist():
+                entry = self._entries[frame]
+                limits.require_within(self.path, entry.file_size, limits.ARRAY_BYTES, f"bytes in {entry.filename}")
+                content = archive.read(entry)
+                header_only = OpenEXR.File(io.BytesIO(content), header_only=True)
+                header = header_only.header()
+                if len(header_only.parts) != 1 or [channel.name for channel in header["channels"]] != ["Z"]:
+                    raise invalid(self.path, f"{entry.filename} must have one channel, named Z.")
+                low, high = header["dataWindow"]
+                pixels = math.prod(int(stop) - int(start) + 1 for start, stop in zip(low, high, strict=True))
+                limits.require_within(self.path, pixels, limits.FRAME_PIXELS, f"pixels in {entry.filename}")
+                yield _valid_only(OpenEXR.File(io.BytesIO(content)).channels()["Z"].pixels)

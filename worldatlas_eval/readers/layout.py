@@ -1,0 +1,104 @@
+"""Finds the models in a results folder, and each model's videos."""
+
+import os
+import unicodedata
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from worldatlas_eval.errors import UsageError
+from worldatlas_eval.manifest import is_plain_name
+
+VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm")
+SIDECAR_FOLDERS = ("annotations_vipe", "vipe_results", "vipe", "rgb", "actions")
+EXPECTED_LAYOUT = """\
+Expected one model's videos, or one subfolder of videos for each model:
+
+  RESULTS/[<model>/][memory_loop/]
+    <sample_id>.mp4                         or .mov, .avi, .mkv, .webm
+    annotations_vipe/<sample_id>_vipe_ann/  optional: poses_c2w.npy, intrinsics.npy, depth_metric.npy
+
+To see one, run `wa-eval demo`."""
+
+
+@dataclass
+class ModelFolder:
+    name: str
+    path: Path
+    videos: dict[str, list[str]]  # by stem; more than one is a conflict
+    notices: list[str] = field(default_factory=list)
+
+
+def comparable(stem: str) -> str:
+    """macOS spells accented file names differently from the editors that write manifests."""
+    return unicodedata.normalize("NFC", stem)
+
+
+def find_models(results: Sequence[Path], suite: str, stems: Collection[str] | None) -> list[ModelFolder]:
+    """The models under each results folder. `stems` are the manifest's, if there is one."""
+    models: dict[Path, ModelFolder] = {}
+    for folder in results:
+        if not folder.is_dir():
+            problem = "is not a folder; name the folder that holds it" if folder.exists() else "does not exist"
+            raise UsageError(f"{folder} {problem}.\n\n{EXPECTED_LAYOUT}")
+        found = _models_in(Path(os.path.abspath(folder)), suite, stems)
+        if not found:
+            raise UsageError(f"No videos found in {folder.absolute()}.\n\n{EXPECTED_LAYOUT}")
+        models |= {model.path: model for model in found}
+    return list(models.values())
+
+
+def _models_in(folder: Path, suite: str, stems: Collection[str] | None) -> list[ModelFolder]:
+    own = _model(folder, suite)
+    names = sorted(entry.name for entry in _entries(folder) if _may_hold_a_model(entry, suite))
+    inner = [model for name in names if (model := _model(folder / name, suite, strict=False)).videos or model.notices]
+
+    def rollouts(model: ModelFolder) -> bool:
+        return any(stem in stems if stems is not None else stem.startswith("memory-") for stem in model.videos)
+
+    # A stray video beside the models' folders must not hide them.
+    if own.videos and (rollouts(own) or not any(map(rollouts, inner))):
+        own.notices += [f"{model.path} was passed over: its parent has videos of its own." for model in inner]
+        return [own]
+    unreadable = [notice for model in inner if not model.videos for notice in model.notices]
+    inner = [model for model in inner if model.videos]
+    if inner:
+        strays = [
+            f"{path} was passed over: it is in no model's folder." for paths in own.videos.values() for path in paths
+        ]
+        inner[0].notices += unreadable + strays
+    return inner
+
+
+def _may_hold_a_model(entry: os.DirEntry[str], suite: str) -> bool:
+    name = entry.name
+    return entry.is_dir() and not (name[0] in "._" or name in (suite, *SIDECAR_FOLDERS) or name.endswith("_vipe_ann"))
+
+
+def _model(folder: Path, suite: str, strict: bool = True) -> ModelFolder:
+    model = ModelFolder(folder.parent.name if folder.name == suite else folder.name, folder, {})
+    try:
+        entries = _entries(folder) + (_entries(folder / suite) if os.path.isdir(folder / suite) else [])
+    except UsageError as error:
+        if strict:
+            raise
+        model.notices.append(f"{error} It was passed over.")
+        return model
+    for entry in entries:
+        stem, suffix = os.path.splitext(entry.name)
+        if suffix.lower() not in VIDEO_SUFFIXES or stem.startswith(".") or entry.is_dir():
+            continue
+        if is_plain_name(stem):
+            model.videos.setdefault(comparable(stem), []).append(entry.path)
+        else:
+            model.notices.append(f"{entry.path!a} was passed over: its name is not plain UTF-8 text. Rename it.")
+    previews = [stem for stem in model.videos if stem.endswith("_vis") and stem.removesuffix("_vis") in model.videos]
+    model.videos = {stem: sorted(paths) for stem, paths in model.videos.items() if stem not in previews}
+    return model
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError as error:
+        raise UsageError(f"{folder}: {error.strerror}.") from error

@@ -1,0 +1,180 @@
+"""Pose files: WorldAtlas and ViPE arrays, `.npz` archives, and TUM and KITTI text."""
+
+from pathlib import Path
+
+import numpy as np
+
+from worldatlas_eval import limits
+from worldatlas_eval.arrays import Array, Floats, Ints
+from worldatlas_eval.errors import NotApplicable
+from worldatlas_eval.readers.guard import count_mismatch, invalid, read_json_object
+from worldatlas_eval.readers.npy import archive_keys, is_archive, open_array, read_array
+from worldatlas_eval.readers.sidecars import RolloutFiles
+from worldatlas_eval.readers.tables import read_table
+from worldatlas_eval.readers.track import Track
+from worldatlas_eval.readers.video import Video
+from worldatlas_eval.settings import Settings
+
+_KEY_CONVENTIONS = {
+    **dict.fromkeys(("c2w", "poses_c2w", "cam_c2w"), "c2w"),
+    **dict.fromkeys(("w2c", "poses_w2c", "cam_w2c"), "w2c"),
+    **dict.fromkeys(("poses", "extrinsics", "extrinsic", "data", "arr_0")),
+}
+_INDEX_KEYS = ("frame_indices", "inds")
+# float16 and short text leave about 1e-3. Anything worse is a scale, a shear or the wrong layout.
+ROTATION_TOLERANCE = 0.01
+# float32 leaves less than this, and is used as it is stored.
+ROUNDING_TOLERANCE = 1e-5
+
+
+def read_track(files: RolloutFiles, video: Video, settings: Settings) -> Track:
+    assert files.poses and files.layout
+    path = Path(files.poses)
+    notes = _quality_notes(Path(files.quality_report)) if files.quality_report else {}
+    times = None
+    source: str = files.layout
+    if path.suffix in (".npy", ".npz"):
+        poses = _array_poses(path, files, settings)
+    else:
+        poses, times = _text_poses(path)
+        source = "kitti" if times is None else "tum"
+
+    if times is not None and not files.frame_indices:
+        rows, frames = _rows_at_times(path, times, video, settings)
+    else:
+        rows, frames = np.arange(len(poses)), _frame_numbers(path, files, len(poses))
+    inside = frames < video.frame_count
+    if not inside.any():
+        raise invalid(path, f"starts at frame {frames[0]}, but {video.path} has {video.frame_count} frames.")
+    rows, frames = rows[inside], frames[inside]
+    return Track(poses[rows], frames, source, rows, len(poses), notes=notes)
+
+
+def _quality_notes(path: Path) -> dict[str, str]:
+    status = str(read_json_object(path).get("status", "")).strip().lower()
+    if status in ("failed", "fail"):
+        raise invalid(path, "the pose estimator reports that it failed on this video. Run it again.")
+    return {"sidecar_status": "warn"} if status.startswith("warn") else {}
+
+
+def _array_poses(path: Path, files: RolloutFiles, settings: Settings) -> Floats:
+    keys = ("data",) if files.layout == "vipe" else tuple(_KEY_CONVENTIONS)
+    if is_archive(path) and files.layout == "loose" and not set(keys) & set(present := archive_keys(path)):
+        raise NotApplicable(
+            "ambiguous_input", f"{path}: none of {present[:10]} is known to hold poses. Name them `c2w` or `w2c`."
+        )
+    stored = open_array(path, *keys)
+    if len(stored.shape) != 3 or stored.shape[1:] not in ((4, 4), (3, 4)):
+        raise invalid(path, f"expected poses of shape (N, 4, 4) or (N, 3, 4), not {stored.shape}.")
+    limits.require_within(path, stored.shape[0], limits.POSE_ROWS, "poses")
+    poses = _rigid(path, stored.read())
+
+    convention: str | None = "c2w"
+    if files.layout == "loose" and stored.member:
+        convention = _KEY_CONVENTIONS[stored.member.removesuffix(".npy")] or settings.pose_convention
+    elif path.name.endswith("_w2c.npy"):
+        convention = "w2c"
+    elif path.name.endswith("_extrinsics.npy"):
+        convention = settings.pose_convention
+    if convention is None:
+        raise NotApplicable(
+            "ambiguous_input",
+            f"{path}: these poses may be camera-to-world or world-to-camera. "
+            "Set `pose_convention: c2w` or `w2c` in the config, or save them in an .npz under the key `c2w` or `w2c`.",
+        )
+    return np.linalg.inv(poses) if convention == "w2c" else poses
+
+
+def _text_poses(path: Path) -> tuple[Floats, Floats | None]:
+    """Both formats are camera-to-world by definition. TUM rows have times."""
+    table = read_table(path)
+    limits.require_within(path, len(table), limits.POSE_ROWS, "poses")
+    if table.shape[1] in (12, 16):
+        return _rigid(path, table.reshape(len(table), -1, 4)), None
+    if table.shape[1] != 8:
+        raise invalid(path, f"rows have {table.shape[1]} numbers; expected 8 (TUM) or 12 (KITTI).")
+    from scipy.spatial.transform import Rotation
+
+    _require_all(path, (np.abs(table) < 1e30).all(axis=1), "has NaN or infinite values")
+    unit = np.abs(np.linalg.norm(table[:, 4:], axis=1) - 1) <= ROTATION_TOLERANCE
+    _require_all(path, unit, "does not end in a unit quaternion (time tx ty tz qx qy qz qw)")
+    matrices = np.concatenate([Rotation.from_quat(table[:, 4:]).as_matrix(), table[:, 1:4, None]], axis=2)
+    return _rigid(path, matrices), table[:, 0]
+
+
+def _require_all(path: Path, good: Array, problem: str) -> None:
+    if not good.all():
+        bad = np.flatnonzero(~good)
+        raise invalid(path, f"pose {bad[0]} {problem} ({len(bad)} of {len(good)} poses).")
+
+
+def _rigid(path: Path, matrices: Array) -> Floats:
+    poses = np.tile(np.eye(4), (len(matrices), 1, 1))
+    with np.errstate(invalid="ignore"):
+        poses[:, : matrices.shape[1]] = matrices
+    _require_all(path, (np.abs(poses) < 1e30).all(axis=(1, 2)), "has NaN or infinite values")
+    affine = np.abs(poses[:, 3] - (0, 0, 0, 1)).max(axis=1) < 1e-3
+    _require_all(path, affine, "does not end in the row 0 0 0 1, so it is no pose or is transposed")
+    poses[:, 3] = (0, 0, 0, 1)
+    rotations = poses[:, :3, :3]
+    error = np.abs(rotations @ rotations.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2))
+    _require_all(path, error <= ROTATION_TOLERANCE, "is not a rotation: its axes are scaled or sheared")
+    _require_all(path, np.linalg.det(rotations) > 0, "is not a rotation but a mirror image")
+    if error.max() > ROUNDING_TOLERANCE:
+        # arccos would read this rounding as a turn of several degrees.
+        left, _, right = np.linalg.svd(rotations)
+        poses[:, :3, :3] = left @ right
+    return poses
+
+
+def _frame_numbers(path: Path, files: RolloutFiles, count: int) -> Ints:
+    if is_archive(path) and set(_INDEX_KEYS) & set(archive_keys(path)):
+        return read_frame_numbers(path, path, count)
+    if files.frame_indices:
+        return read_frame_numbers(Path(files.frame_indices), path, count)
+    return np.arange(count)
+
+
+def read_frame_numbers(path: Path, rows_path: Path, count: int) -> Ints:
+    """The frame numbers in `path` of the `count` rows in `rows_path`."""
+    stored = read_array(path, *_INDEX_KEYS)
+    if stored.size != count:
+        raise count_mismatch(path, stored.size, rows_path, count)
+    with np.errstate(invalid="ignore"):
+        numbers = stored.ravel().astype(np.float64)
+        if not ((numbers >= 0) & (numbers < 2**53) & (numbers == np.rint(numbers))).all():
+            raise invalid(path, "frame numbers must be whole and not negative.")
+    if len(falls := np.flatnonzero(np.diff(numbers) <= 0)):
+        row = falls[0] + 1
+        raise invalid(
+            path, f"frame numbers must rise, but row {row} has {numbers[row]:.0f} after {numbers[row - 1]:.0f}."
+        )
+    return numbers.astype(np.int64)
+
+
+def _rows_at_times(path: Path, times: Floats, video: Video, settings: Settings) -> tuple[Ints, Ints]:
+    """The row nearest to each frame that has one, and those frames' numbers."""
+    _require_all(path, np.diff(times, prepend=-np.inf) >= 0, "has a time before that of the pose above it")
+    unit = settings.trajectory_time
+    if unit is None and len(times) == video.frame_count:
+        return np.arange(len(times)), np.arange(len(times))
+    duration = video.frame_count / video.fps
+    if unit is None and (times == np.rint(times)).all() and video.fps != 1:
+        if not 1.5 * duration < times[-1] <= 2 * video.frame_count:
+            raise NotApplicable(
+                "ambiguous_input",
+                f"{path}: its times are whole numbers up to {times[-1]:.0f}, which may be seconds or frames. "
+                "Set `trajectory_time: seconds` or `frames` in the config.",
+            )
+        unit = "frames"
+    if unit == "frames":
+        positions = times
+    else:
+        # Clock times, as in the TUM data sets, count from the first pose.
+        positions = (times - times[0] if times[0] >= duration else times) * video.fps
+    frames = np.rint(np.clip(positions, -1, 2**53)).astype(np.int64)
+    nearest_first = np.lexsort((np.abs(positions - frames), frames))
+    rows = nearest_first[np.unique(frames[nearest_first], return_index=True)[1]]
+    if not len(rows := rows[frames[rows] >= 0]):
+        raise invalid(path, "all its times are negative.")
+    return rows, frames[rows]

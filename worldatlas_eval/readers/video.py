@@ -1,0 +1,217 @@
+"""Video files. Frame n is the n-th frame of a plain sequential decode, upright and in 8-bit RGB."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import av
+import av.logging
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from worldatlas_eval import limits
+from worldatlas_eval.arrays import Image, Ints
+from worldatlas_eval.errors import NotApplicable
+from worldatlas_eval.readers.guard import invalid, reading
+
+# The demuxer is chosen by content, so without these a playlist named .mp4 would open other files and URLs.
+_OPEN_OPTIONS = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "none"}
+_DECODER_OPTIONS = {"max_pixels": str(2 * limits.FRAME_PIXELS)}  # the decoder counts its padding too
+
+
+@dataclass(frozen=True)
+class _Index:
+    """What the packets say about the frames, in the order that frames are shown."""
+
+    timestamps: Ints
+    packets: Ints  # each frame's place among the packets
+    keyframe_packets: Ints  # the packet from which each frame can be decoded
+
+
+class _IndexMisled(Exception):
+    """The decoder did not give the frames that the packets promised."""
+
+
+class Frame:
+    """A decoded frame. It is kept as the decoder left it, at half the size of RGB, and converted on use."""
+
+    def __init__(self, decoded: av.VideoFrame) -> None:
+        self._decoded = decoded
+        self._quarter_turns = round(decoded.rotation / 90)
+        self.size = self._turned((decoded.width, decoded.height))  # upright (width, height)
+
+    def rgb(self) -> Image:
+        return self._converted("rgb24", self.size, "BICUBIC")
+
+    def grey(self, size: tuple[int, int]) -> Image:
+        return self._converted("gray", size, "AREA")
+
+    def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
+        return size[::-1] if self._quarter_turns % 2 else size
+
+    def _converted(self, pixels: str, size: tuple[int, int], interpolation: str) -> Image:
+        width, height = self._turned(size)
+        frame = VideoReformatter().reformat(
+            self._decoded, width, height, pixels, interpolation=interpolation, threads=1
+        )
+        return np.ascontiguousarray(np.rot90(frame.to_ndarray(), self._quarter_turns))
+
+
+class Video:
+    """Opening reads the packets. It decodes frames only if the packets cannot be trusted to count them."""
+
+    def __init__(self, path: Path, fps: float | None = None, pulse: Callable[[], None] = lambda: None) -> None:
+        self.path = path
+        self._pulse = pulse
+        with _demuxer_errors() as errors, self._opened() as (container, stream):
+            rate = fps or stream.average_rate or stream.guessed_rate
+            self._index = self._read_index(container, stream)
+            if complaints := [message.strip() for _, source, message in errors if source.startswith("matroska")]:
+                raise invalid(path, f"the video is truncated or damaged: {complaints[0]}.")
+        if not rate:
+            raise NotApplicable("ambiguous_input", f"{path}: the video has no frame rate. Set `fps` in the config.")
+        self.fps = float(rate)
+        self.frame_count = len(self._index.timestamps) if self._index else sum(1 for _ in self.all_frames())
+        if not self.frame_count:
+            raise invalid(path, "the video has no frames.")
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        """(width, height) of the first frame, upright."""
+        return self.read([0])[0].size
+
+    def read(self, numbers: Collection[int]) -> dict[int, Frame]:
+        """The frames with these numbers, in one forward pass."""
+        if not numbers:
+            return {}
+        if self._index:
+            with suppress(_IndexMisled):
+                return self._read_indexed(self._index, sorted(set(numbers)))
+        wanted, frames = set(numbers), {}
+        for number, frame in enumerate(self.all_frames()):
+            if number in wanted:
+                frames[number] = frame
+                if len(frames) == len(wanted):
+                    return frames
+        raise invalid(self.path, f"the video is damaged: it has {self.frame_count} frames, but not all of them decode.")
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+        with (
+            reading(self.path, "an MP4, MOV, AVI, MKV or WebM video", limits.VIDEO_BYTES),
+            self.path.open("rb") as file,
+            av.open(file, "r", options=_OPEN_OPTIONS | _DECODER_OPTIONS, metadata_errors="replace") as container,
+        ):
+            cover_art = av.stream.Disposition.attached_pic
+            streams = [stream for stream in container.streams.video if not stream.disposition & cover_art]
+            if not streams or not streams[0].codec_context:
+                raise invalid(self.path, "the file has no video stream that can be decoded.")
+            decoder = streams[0].codec_context
+            self._require_small(decoder.width, decoder.height)
+            decoder.options = dict(_DECODER_OPTIONS)
+            decoder.thread_count = 1
+            yield container, streams[0]
+
+    def _require_small(self, width: int, height: int) -> None:
+        limits.require_within(self.path, width * height, limits.FRAME_PIXELS, f"pixels ({width} x {height})")
+
+    def _packets(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+        for count, packet in enumerate((packet for packet in container.demux(stream) if packet.size), 1):
+            self._pulse()
+            limits.require_within(self.path, count, limits.FRAMES, "frames or more")
+            if packet.is_corrupt:
+                raise invalid(self.path, f"the video is truncated or damaged near frame {count - 1}.")
+            yield packet
+
+    def _read_index(self, container: InputContainer, stream: av.VideoStream) -> _Index | None:
+        packets = [(packet.pts, packet.is_keyframe, packet.is_discard) for packet in self._packets(container, stream)]
+        file_bytes = self.path.stat().st_size
+        if any(entry.pos + entry.size > file_bytes for entry in stream.index_entries) or _riff_is_cut(self.path):
+            raise invalid(self.path, f"the video is truncated: the file ends after {len(packets)} frames.")
+        # Elsewhere a packet need not be a frame (VP8's hidden frames), or has no time of its own (AVI).
+        if stream.codec_context.name != "h264" or container.format.name == "avi":
+            return None
+        if not packets or any(time is None for time, _, _ in packets):
+            return None
+        times, keyframe, discarded = (np.array(column) for column in zip(*packets, strict=True))
+        shown = np.flatnonzero(~discarded)
+        shown = shown[np.argsort(times[shown], kind="stable")]
+        keyframes = np.flatnonzero(keyframe)
+        trusted = (
+            len(shown)
+            and keyframe[0]
+            and times[shown[0]] >= times[0]  # or frames lead the first keyframe, and never decode
+            and (np.diff(times[shown]) > 0).all()
+            and (np.diff(times[keyframes]) > 0).all()
+            # B-frames stamped in decoding order, as when a raw stream was put in a container.
+            and not (stream.codec_context.has_b_frames and (np.diff(times) > 0).all())
+            and getattr(stream.codec_context, "field_order", 0) in (0, 1)  # unknown or progressive
+        )
+        starts = keyframes[np.searchsorted(times[keyframes], times[shown], "right") - 1] if trusted else None
+        return None if starts is None else _Index(times[shown], shown, starts)
+
+    def _read_indexed(self, index: _Index, numbers: list[int]) -> dict[int, Frame]:
+        wanted = dict(zip(index.timestamps[numbers].tolist(), numbers, strict=True))
+        # The first packet carries encoder notes that change how the rest decodes.
+        needed = {0}.union(*(range(index.keyframe_packets[n], index.packets[n] + 1) for n in numbers))
+        frames = {}
+        with self._opened() as (container, stream), suppress(av.FFmpegError):
+            decoder = stream.codec_context
+            for place, packet in zip(range(max(needed) + 1), self._packets(container, stream), strict=False):
+                if place not in needed:
+                    continue
+                decoder.skip_frame = "DEFAULT" if packet.pts in wanted else "NONREF"
+                decoded = decoder.decode(packet)
+                if place + 1 not in needed:
+                    decoded += decoder.decode(None)
+                    decoder.flush_buffers()
+                if any(frame.is_corrupt for frame in decoded):
+                    break
+                frames |= {wanted[frame.pts]: self._checked(frame) for frame in decoded if frame.pts in wanted}
+        if list(frames) != numbers:
+            raise _IndexMisled
+        return frames
+
+    def all_frames(self) -> Iterator[Frame]:
+        with self._opened() as (container, stream):
+            number = 0
+            for packet in _then_none(self._packets(container, stream)):
+                for frame in stream.codec_context.decode(packet):
+                    if frame.is_corrupt:
+                        raise invalid(self.path, f"the video is damaged: frame {number} does not decode cleanly.")
+                    number += 1
+                    yield self._checked(frame)
+
+    def _checked(self, frame: av.VideoFrame) -> Frame:
+        self._require_small(frame.width, frame.height)
+        return Frame(frame)
+
+
+def _then_none(packets: Iterator[av.Packet]) -> Iterator[av.Packet | None]:
+    """None tells the decoder to give up the frames that it still holds."""
+    yield from packets
+    yield None
+
+
+def _riff_is_cut(path: Path) -> bool:
+    """An AVI's index is at its end, so only its first bytes tell how long it was."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    return start[:4] == b"RIFF" and path.stat().st_size < int.from_bytes(start[4:], "little") < 2**32 - 1
+
+
+@contextmanager
+def _demuxer_errors() -> Iterator[list[tuple[int, str, str]]]:
+    """FFmpeg ends a cut Matroska file as if it were whole, and says so only in its log."""
+    level, skip_repeated = av.logging.get_level(), av.logging.get_skip_repeated()
+    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_skip_repeated(False)
+    try:
+        with av.logging.Capture() as errors:
+            yield errors
+    finally:
+        av.logging.set_level(level)
+        av.logging.set_skip_repeated(skip_repeated)

@@ -1,0 +1,132 @@
+"""`wa-eval audit`: for each metric, the samples on which models differ most."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Raw, Struct
+
+from worldatlas_eval.errors import UsageError
+from worldatlas_eval.loops import SUITE
+from worldatlas_eval.manifest import Sample
+from worldatlas_eval.outdir import AUDIT_FILE, DEFAULT_OUT, OutDir
+from worldatlas_eval.records import FORMAT, Record, Status
+from worldatlas_eval.results import store
+from worldatlas_eval.results.aggregate import gate_of
+from worldatlas_eval.settings import Settings
+
+DEFAULT_CASES = 6
+
+
+class Side(Struct, frozen=True):
+    model: str
+    score: Annotated[float, Meta(description="Normalized.")]
+    raw: float
+    status: Status
+    gate_passed: bool | None
+    estimated_poses: bool
+    video_path: str | None
+    video_sha256: str | None
+
+
+class Case(Struct, frozen=True):
+    sample_id: str
+    suite: str
+    loop: str | None
+    scene: str | None
+    prompt: str | None
+    prompt_source: str | None
+    higher: Side
+    lower: Side
+    gap: float
+
+
+class Provenance(Struct, frozen=True):
+    """What it takes to score a model's cases again."""
+
+    results_folder: str
+    vipe_results: str | None
+    precision: str | None
+    settings: Settings
+
+
+class Audit(Struct, frozen=True):
+    """The cases on which models differ most. `samples` makes this file a manifest."""
+
+    format: int
+    suite: str
+    cases: Annotated[dict[str, list[Case]], Meta(description="By metric, largest gap first.")]
+    samples: list[Sample]
+    models: dict[str, Provenance]
+
+
+def audit(out: str | Path = DEFAULT_OUT, *, cases: int = DEFAULT_CASES) -> Audit:
+    """Picks up to `cases` cases for each metric, and writes audit.json in OUT."""
+    if cases < 1:
+        raise UsageError("--cases must be 1 or more.")
+    found = pick_cases(store.read_models(Path(out)), cases)
+    folder = OutDir(out)
+    folder.write({folder.path / AUDIT_FILE: store.pretty_json(found)})
+    return found
+
+
+def pick_cases(models: Sequence[store.StoredModel], most: int = DEFAULT_CASES) -> Audit:
+    by_sample: dict[str, list[tuple[str, Record[Raw]]]] = defaultdict(list)
+    for model in models:
+        for record in model.records:
+            by_sample[record.sample_id].append((model.name, record))
+    metrics = dict.fromkeys(metric for model in models for metric in model.summary.metrics)
+    cases = {
+        metric: _spread_over_loops([case for rows in by_sample.values() if (case := _widest(rows, metric))], most)
+        for metric in metrics
+    }
+    chosen = [case for listed in cases.values() for case in listed]
+    involved = {side.model for case in chosen for side in (case.higher, case.lower)}
+    samples = [
+        Sample(**{key: getattr(by_sample[sample_id][0][1], key) for key in Sample.__struct_fields__})
+        for sample_id in sorted({case.sample_id for case in chosen})
+    ]
+    provenance = {
+        model.name: Provenance(made.results_folder, made.vipe_results, made.precision, made.config.settings)
+        for model in models
+        if model.name in involved and (made := model.summary)
+    }
+    return Audit(FORMAT, SUITE, cases, samples, provenance)
+
+
+def _widest(rows: list[tuple[str, Record[Raw]]], metric: str) -> Case | None:
+    """The best and the worst model on one sample. An official score is compared only with an official one."""
+    for status in ("official", "experimental"):
+        scored = [
+            (result.normalized, result.raw, name, record)
+            for name, record in rows
+            if (result := record.metrics.get(metric))
+            and result.status == status
+            and result.normalized is not None
+            and result.raw is not None
+        ]
+        if len(scored) >= 2:
+            higher, lower = (
+                Side(
+                    *(name, score, raw, status, gate_of(record), record.estimated_poses),
+                    *(record.prediction_path, record.prediction_sha256),
+                )
+                for score, raw, name, record in (pick(scored, key=lambda row: row[0]) for pick in (max, min))
+            )
+            sample, gap = rows[0][1], higher.score - lower.score
+            described = (sample.suite, sample.loop, sample.scene, sample.prompt_target, sample.prompt_source)
+            return Case(sample.sample_id, *described, higher, lower, gap) if gap else None
+    return None
+
+
+def _spread_over_loops(cases: list[Case], most: int) -> list[Case]:
+    """Each loop's widest gap, then each loop's second widest, and so on."""
+
+    def widest_first(case: Case) -> tuple[float, str]:
+        return -case.gap, case.sample_id
+
+    turns: dict[str | None, itertools.count[int]] = defaultdict(itertools.count)
+    ordered = sorted(cases, key=widest_first)
+    return sorted(sorted(ordered, key=lambda case: next(turns[case.loop]))[:most], key=widest_first)

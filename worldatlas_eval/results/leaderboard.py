@@ -1,0 +1,81 @@
+"""`wa-eval leaderboard`: the ranking as JSON, CSV and Markdown."""
+
+import csv
+import io
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from worldatlas_eval.errors import UsageError
+from worldatlas_eval.outdir import DEFAULT_OUT, OutDir
+from worldatlas_eval.results import store, tables
+from worldatlas_eval.results.ranking import Leaderboard, RankedModel, rank_models
+
+
+def leaderboard(out: str | Path = DEFAULT_OUT, *, seed: int = 0) -> Leaderboard:
+    """Ranks the models in OUT, and writes leaderboard.json, .csv and .md there."""
+    if seed < 0:
+        raise UsageError("--seed must not be negative.")
+    folder = OutDir(out)
+    board = rank_models(store.read_models(Path(out)), seed, stored_leaderboard(folder))
+    with folder.locked("leaderboard.json"):
+        folder.write(
+            {
+                folder.path / "leaderboard.json": store.pretty_json(board),
+                folder.path / "leaderboard.csv": as_csv(board).encode(),
+                folder.path / "leaderboard.md": as_markdown(board).encode(),
+            }
+        )
+    return board
+
+
+def stored_leaderboard(folder: OutDir) -> Leaderboard | None:
+    with suppress(UsageError):
+        return store.read_document(folder.path / "leaderboard.json", Leaderboard)
+    return None
+
+
+def as_csv(board: Leaderboard) -> str:
+    rows = [_csv_row(row, "official") for row in board.models]
+    rows += [_csv_row(row, "provisional") for row in board.provisional]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def _csv_text(name: str) -> str:
+    """Spreadsheets run a cell that starts like a formula."""
+    return f"'{name}" if re.match(r"\s*[=+\-@]", name) else name
+
+
+def _csv_row(row: RankedModel, table: str) -> dict[str, object]:
+    def ends(name: str, pair: tuple[float, float] | None) -> dict[str, object]:
+        return {f"{name}_low": pair and pair[0], f"{name}_high": pair and pair[1]}
+
+    cells: dict[str, object] = {"rank": row.rank, "model": _csv_text(row.model), "table": table}
+    cells |= {key: getattr(row, key) for key in ("memory_score", "suite_score", "complete", "measured", "total")}
+    cells |= ends("memory_bounds", row.memory_bounds) | ends("memory_interval", row.memory_interval)
+    cells |= {"gate_rate": row.gate_rate, "differs_from_next": row.versus_next and row.versus_next.different}
+    for name, metric in row.metrics.items():
+        prefix = _csv_text(name) + (".experimental" if metric.experimental and table == "official" else "")
+        cells |= {f"{prefix}.{key}": getattr(metric, key) for key in ("task_mean", "measured", "suite_score", "mean")}
+        cells |= ends(f"{prefix}.bounds", metric.bounds) | ends(f"{prefix}.interval", metric.interval)
+    return cells
+
+
+def _markdown_text(text: str) -> str:
+    text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    # An underscore inside a word is plain text already.
+    return re.sub(r"[\\`*\[\]|~$@:]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", lambda found: "\\" + found[0], text)
+
+
+def as_markdown(board: Leaderboard) -> str:
+    lines = [f"# Memory leaderboard: {board.total} samples of `{board.suite}`"]
+    for table in (*tables.main_tables(board), *tables.breakdown_tables(board)):
+        rows = [[_markdown_text(cell) for cell in row] for row in (table.columns, *table.rows)]
+        rows.insert(1, ["---"] * len(table.columns))
+        lines += ["", f"## {table.title}", "", *(f"| {' | '.join(row)} |" for row in rows)]
+        lines += ["", table.note.replace("*", r"\*")] if table.note else []
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,117 @@
+"""Reading what `score` stored."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from worldatlas_eval.errors import UsageError
+from worldatlas_eval.outdir import SCORES_FILE, SUMMARY_FILE
+from worldatlas_eval.records import FORMAT, Record, Summary
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    name: str
+    summary: Summary
+    records: list[Record[Raw]]
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def pretty_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
+
+
+def _content(path: Path) -> bytes:
+    try:
+        return path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}.") from error
+
+
+def _decoded(content: bytes, decoder: msgspec.json.Decoder[T], where: str | Path) -> T:
+    try:
+        try:
+            value = decoder.decode(content)
+        except msgspec.ValidationError:
+            _require_known_format(msgspec.json.decode(content, type=_Versioned), where)
+            raise
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise UsageError(f"{where} is damaged: {error}. Run the command that wrote it again.") from error
+    _require_known_format(value, where)
+    return value
+
+
+def _require_known_format(value: Any, where: str | Path) -> None:
+    if value.format != FORMAT:
+        raise UsageError(f"{where} has format {value.format}, and this wa-eval reads format {FORMAT}. Upgrade it.")
+
+
+def read_document(path: Path, kind: type[T]) -> T:
+    return _decoded(_content(path), msgspec.json.Decoder(kind), path)
+
+
+def _lines(path: Path, kind: type[T]) -> list[T]:
+    decoder = msgspec.json.Decoder(kind)
+    lines = enumerate(_content(path).split(b"\n"), 1)
+    return [_decoded(line, decoder, f"{path}, line {number}") for number, line in lines if line and not line.isspace()]
+
+
+def read_scores(folder: str | Path) -> list[Record[dict[str, Any]]]:
+    """The records in OUT/<model>, with their details."""
+    return _lines(Path(folder) / SCORES_FILE, Record[dict[str, Any]])
+
+
+def read_summary(folder: str | Path) -> Summary:
+    return read_document(Path(folder) / SUMMARY_FILE, Summary)
+
+
+def details_of(record: Record[Raw], metric: str) -> dict[str, Any]:
+    result = record.metrics.get(metric)
+    return msgspec.json.decode(result.details, type=dict[str, Any]) if result else {}
+
+
+def read_stored(folder: Path) -> StoredModel:
+    # A run that is writing this model replaces its two files one after the other, so a mismatch gets a second look.
+    for _ in range(2):
+        records, summary = _lines(folder / SCORES_FILE, Record[Raw]), read_summary(folder)
+        if {record.config_fingerprint for record in records} <= {summary.config_fingerprint, None}:
+            break
+    else:
+        raise UsageError(f"{folder}: {SCORES_FILE} and {SUMMARY_FILE} are from different runs. Run `score` again.")
+    seen = set()
+    for record in records:
+        if record.sample_id in seen:
+            raise UsageError(f"{folder / SCORES_FILE} has the sample {record.sample_id} twice. Run `score` again.")
+        seen.add(record.sample_id)
+    return StoredModel(folder.name, summary, records)
+
+
+def read_models(out: Path) -> list[StoredModel]:
+    """Every model in OUT, by name. Raises UsageError unless they were scored under one protocol."""
+    folders = sorted(path.parent for path in out.glob(f"*/{SCORES_FILE}"))
+    if not folders:
+        raise UsageError(f"No scores in {out}. Run `wa-eval score RESULTS --out {out}` first.")
+    models = [read_stored(folder) for folder in folders]
+    first_seen: dict[str, StoredModel] = {}
+    differences = {}
+    for model in models:
+        for key, value in model.summary.protocol.items():
+            other = first_seen.setdefault(key, model)
+            if (expected := other.summary.protocol[key]) != value:
+                shown = [msgspec.json.encode(one).decode() for one in (expected, value)]
+                differences[key] = f"  {key}: {shown[0]} for {other.name}, {shown[1]} for {model.name}"
+    if differences:
+        raise UsageError(
+            "These models were scored under different protocols, and cannot be compared:\n"
+            + "\n".join(differences.values())
+            + "\nScore them all with one config, or give each config its own --out."
+        )
+    return models

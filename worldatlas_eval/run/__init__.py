@@ -1,0 +1,1 @@
+"""A run: find the work, skip what is cached, execute the rest, write the results."""

@@ -1,0 +1,71 @@
+"""The same jobs on a dask.distributed cluster. Workers read the rollouts; only the client writes scores."""
+
+import threading
+import uuid
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+
+from worldatlas_eval.errors import UsageError, WaEvalError
+from worldatlas_eval.extras import import_distributed
+from worldatlas_eval.hardware import usable_cores
+from worldatlas_eval.records import Reason
+from worldatlas_eval.run.engine import Engine, EngineOptions
+from worldatlas_eval.run.identity import identify
+from worldatlas_eval.run.outcome import unmeasured
+from worldatlas_eval.run.unit import Job, JobResult, run_job
+from worldatlas_eval.version import __version__
+
+CONNECT_SECONDS = 15
+
+# On a Dask worker: the engine of each run in progress, so that its networks are loaded once.
+_engines: dict[str, Engine] = {}
+_engines_lock = threading.Lock()
+
+
+def run_on_cluster(
+    address: str, jobs: Sequence[Job], options: EngineOptions
+) -> Generator[tuple[Job, JobResult], None, None]:
+    distributed = import_distributed()
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+    run = uuid.uuid4().hex
+    pending = {}
+    try:
+        for number, job in enumerate(jobs):
+            pending[client.submit(_run, job, options, run, __version__, key=f"wa_eval-{run}-{number}")] = job
+        for future in distributed.as_completed(list(pending), loop=client.loop):
+            job = pending.pop(future)
+            try:
+                result = future.result()
+            except Exception as error:
+                result = _failure(job, error)
+            yield job, result
+    finally:
+        with suppress(Exception):  # the scheduler may be gone
+            client.cancel(list(pending))
+            client.run(_close_engine, run, on_error="ignore")
+        client.close()
+
+
+def _failure(job: Job, error: Exception) -> JobResult:
+    request = job.request
+    reason = Reason("worker_failed", f"{request.files.video}: the cluster failed on it: {error!r:.300}")
+    identity = identify(request.files, request.sample, job.known)
+    return JobResult(identity, dict.fromkeys(request.metrics, unmeasured(reason)))
+
+
+def _run(job: Job, options: EngineOptions, run: str, version: str) -> JobResult:
+    if version != __version__:
+        raise WaEvalError(f"a worker has wa-eval {__version__}, and the client has {version}")
+    with _engines_lock:
+        if run not in _engines:
+            threads = import_distributed().get_worker().state.nthreads
+            _engines[run] = Engine(options, min(threads, usable_cores()))
+    return run_job(job, _engines[run])
+
+
+def _close_engine(run: str) -> None:
+    if engine := _engines.pop(run, None):
+        engine.close()

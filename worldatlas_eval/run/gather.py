@@ -1,0 +1,139 @@
+"""From the cache to a model's scores.jsonl and summary.json."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import msgspec
+from msgspec import Raw
+
+from worldatlas_eval.config import Config
+from worldatlas_eval.errors import WaEvalError
+from worldatlas_eval.loops import SUITE
+from worldatlas_eval.metrics import all_metrics
+from worldatlas_eval.normalization import Normalization
+from worldatlas_eval.outdir import SCORES_FILE, SUMMARY_FILE, OutDir, short_hash
+from worldatlas_eval.records import FORMAT, MetricResult, Reason, Record, Summary
+from worldatlas_eval.results import store
+from worldatlas_eval.results.aggregate import ScoreTable
+from worldatlas_eval.run.cache import Cache, Entry, carried_over
+from worldatlas_eval.run.identity import identify
+from worldatlas_eval.run.outcome import Outcome, unmeasured
+from worldatlas_eval.run.plan import Model, Rollout
+from worldatlas_eval.run.recipes import Recipes
+from worldatlas_eval.version import __version__
+
+NOT_SCORED = Reason("not_scored", "No run has scored these files with these settings yet.")
+_UNCHANGED = Normalization()
+
+
+@dataclass(frozen=True)
+class Gatherer:
+    out: OutDir
+    config: Config
+    recipes: Recipes
+    metrics: Collection[str]  # listed for every sample; others are listed once any sample has them
+    estimate_poses: bool
+    total: int
+    partial: bool
+
+    def gather(self, model: Model) -> tuple[Summary, list[str]]:
+        """Writes the model's files. Returns its summary, and anything the user should be told."""
+        with self.out.locked(model.name):
+            cache = Cache(self.out, model.name)
+            entries = [_current_entry(cache, rollout) for rollout in model.rollouts]
+            found = [self._outcomes(*pair) for pair in zip(model.rollouts, entries, strict=True)]
+            names = [name for name in all_metrics() if name in self.metrics or any(name in one for one in found)]
+            records = [self._record(model, *row, names) for row in zip(model.rollouts, entries, found, strict=True)]
+            runtimes = {outcome.runtime for one in found for outcome in one.values() if outcome.runtime}
+            summary = self._summary(model, records, runtimes)
+            notices = list(self._set_aside_earlier(model, records))
+            folder = self.out.path / model.name
+            self.out.write(
+                {
+                    folder / SCORES_FILE: msgspec.json.Encoder().encode_lines(records),
+                    folder / SUMMARY_FILE: store.pretty_json(summary),
+                }
+            )
+        return summary, notices
+
+    def _estimated(self, rollout: Rollout) -> bool:
+        return self.estimate_poses and rollout.files is not None and not rollout.files.poses
+
+    def _outcomes(self, rollout: Rollout, entry: Entry | None) -> dict[str, Outcome]:
+        keys = self.recipes.keys(self._estimated(rollout))
+        return {name: outcome for name, key in keys.items() if entry and (outcome := entry.get(name, key))}
+
+    def _record(
+        self, model: Model, rollout: Rollout, entry: Entry | None, outcomes: dict[str, Outcome], names: Sequence[str]
+    ) -> Record[Raw]:
+        absent = unmeasured(rollout.reason or NOT_SCORED)
+        return Record(
+            **msgspec.structs.asdict(rollout.sample),
+            format=FORMAT,
+            model=model.name,
+            prediction_path=rollout.files.video if rollout.files else None,
+            prediction_sha256=entry.identity.states["video"].digest if entry else None,
+            estimated_poses=self._estimated(rollout),
+            config_fingerprint=self.recipes.fingerprint,
+            metrics={name: self._result(name, outcomes.get(name, absent)) for name in names},
+        )
+
+    def _result(self, name: str, outcome: Outcome) -> MetricResult[Raw]:
+        rule = self.config.normalization.get(name, _UNCHANGED)
+        normalized = None if outcome.raw is None else rule.apply(outcome.raw)
+        backend = all_metrics()[name].backend_under(self.config.settings)
+        return MetricResult(outcome.raw, normalized, outcome.status, backend, outcome.reason, Raw(outcome.details))
+
+    def _summary(self, model: Model, records: list[Record[Raw]], runtimes: set[tuple[str, str]]) -> Summary:
+        table = ScoreTable(records)
+        memory_score, memory_bounds = table.memory_score(self.total)
+        estimated = any(record.estimated_poses for record in records)
+        return Summary(
+            format=FORMAT,
+            version=__version__,
+            model=model.name,
+            suite=SUITE,
+            total=self.total,
+            memory_score=memory_score,
+            memory_bounds=memory_bounds,
+            gate_rate=table.gate_rate(),
+            metrics=table.summaries(self.total),
+            provisional=ScoreTable(records, provisional=True).summaries(self.total) if estimated else None,
+            config=self.config,
+            config_fingerprint=self.recipes.fingerprint,
+            protocol=self.recipes.protocol,
+            weights=self.recipes.weights,
+            device=",".join(sorted({device for device, _ in runtimes})) or None,
+            precision=",".join(sorted({precision for _, precision in runtimes})) or None,
+            results_folder=str(model.folder),
+            vipe_results=model.vipe_results,
+            unmatched_videos=model.unmatched_videos,
+        )
+
+    def _set_aside_earlier(self, model: Model, records: list[Record[Raw]]) -> Iterator[str]:
+        """Keeps the files that are about to be replaced, if they hold scores that this run did not mean to redo."""
+        folder = self.out.path / model.name
+        try:
+            other_folder = store.read_summary(folder).results_folder != str(model.folder)
+            earlier = _measured(store.read_stored(folder).records) if self.partial or other_folder else {}
+        except WaEvalError:  # there are none, or none that can be read
+            return
+        now = _measured(records) if earlier else {}
+        if any(key not in now or (other_folder and now[key] != raw) for key, raw in earlier.items()):
+            files = {name: (folder / name).read_bytes() for name in (SCORES_FILE, SUMMARY_FILE)}
+            kept = folder / "superseded" / short_hash(files[SCORES_FILE])
+            self.out.write({kept / name: content for name, content in files.items()})
+            yield f"{model.name}: earlier scores, from other files or settings, are kept in {kept}."
+
+
+def _measured(records: list[Record[Raw]]) -> dict[tuple[str, str], float]:
+    results = ((record.sample_id, name, result) for record in records for name, result in record.metrics.items())
+    return {(sample_id, name): result.raw for sample_id, name, result in results if result.raw is not None}
+
+
+def _current_entry(cache: Cache, rollout: Rollout) -> Entry | None:
+    """The cached outcomes that hold for the files as they are now."""
+    entry = cache.load(rollout.sample.sample_id) if rollout.files else None
+    if entry and rollout.files and not entry.identity.is_current(rollout.files, rollout.sample):
+        return carried_over(entry, identify(rollout.files, rollout.sample, entry.identity))
+    return entry

@@ -1,0 +1,47 @@
+"""The one process that imports torch. It holds the networks and serves every worker."""
+
+import gc
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from worldatlas_eval.errors import NotApplicable, WaEvalError
+from worldatlas_eval.run.child import Parent
+from worldatlas_eval.run.memory import release_freed_memory
+from worldatlas_eval.services import Services
+
+
+def main() -> None:
+    parent = Parent()
+    device, precision, threads = parent.receive()
+    if device == "cpu":
+        # torchvision imports this GPU compiler if it is installed. Nothing is compiled here, and it takes 70 MB.
+        sys.modules["triton"] = None  # type: ignore[assignment]
+    services = Services(device, precision)
+    loading = threading.Lock()
+
+    def answer(call: str, *arguments: Any) -> Any:
+        if call == "run":
+            return services.start(*arguments)()
+        with loading:
+            gc.disable()  # importing torch makes a million objects, and no garbage
+            try:
+                return services.load(*arguments) if call == "load" else services.runtime()
+            finally:
+                gc.freeze()
+                gc.enable()
+                release_freed_memory()
+
+    def serve(ticket: int, request: tuple[Any, ...]) -> None:
+        try:
+            parent.send((ticket, answer(*request)))
+        except WaEvalError as error:
+            parent.send((ticket, error))
+        except Exception as error:
+            message = f"The network failed: {type(error).__name__}: {str(error)[:300]}"
+            parent.send((ticket, NotApplicable("backend_failed", message)))
+
+    with ThreadPoolExecutor(threads) as pool:
+        while True:
+            pool.submit(serve, *parent.receive())

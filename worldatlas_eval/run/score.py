@@ -1,0 +1,175 @@
+"""`wa-eval score`."""
+
+import os
+import re
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from worldatlas_eval.config import Config, load_config, with_weights
+from worldatlas_eval.errors import UsageError
+from worldatlas_eval.loops import SUITE
+from worldatlas_eval.metrics import select_metrics
+from worldatlas_eval.outdir import DEFAULT_OUT, OutDir, OutputError
+from worldatlas_eval.progress import Progress, reported
+from worldatlas_eval.records import Reason, Record, Summary
+from worldatlas_eval.results.store import read_scores
+from worldatlas_eval.run.cache import Cache
+from worldatlas_eval.run.engine import EngineOptions
+from worldatlas_eval.run.gather import Gatherer
+from worldatlas_eval.run.outcome import Request
+from worldatlas_eval.run.plan import Model, Paths, Rollout, find_work, notices_of
+from worldatlas_eval.run.problems import Problem, any_failure, problems_of
+from worldatlas_eval.run.recipes import Recipes
+from worldatlas_eval.run.unit import Job, JobResult, run_here, run_job
+
+
+@dataclass
+class ScoreRun:
+    out: Path
+    summaries: dict[str, Summary] = field(default_factory=dict)  # by model; a shard writes none
+    computed: int = 0  # rollouts that needed work
+    reused: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        """False if some input was unreadable, or a network or worker failed."""
+        return not any_failure(self.problems)
+
+    def records(self, model: str | None = None) -> list[Record[dict[str, Any]]]:
+        """The lines of one model's scores.jsonl, or of all."""
+        return [record for name in ([model] if model else self.summaries) for record in read_scores(self.out / name)]
+
+
+def score(
+    results: Paths = ".",
+    *,
+    suite: str = SUITE,
+    manifest: str | Path | None = None,
+    config: str | Path | Config = "default",
+    metrics: str | Iterable[str] | None = None,
+    out: str | Path = DEFAULT_OUT,
+    model: str | None = None,
+    limit: int | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    workers: int | None = None,
+    cache: bool = True,
+    vipe_results: str | Path | None = None,
+    estimate_poses: bool = False,
+    shard: str | None = None,
+    scheduler: str | None = None,
+    dino_weights: str | Path | None = None,
+    texture_weights: str | Path | None = None,
+    stall_seconds: float = EngineOptions.stall_seconds,
+    progress: Progress | None = None,
+) -> ScoreRun:
+    """Scores every rollout that has changed, and writes each model's scores.jsonl and summary.json.
+
+    The arguments are the options of `wa-eval score`. Raises UsageError before any work if one is wrong.
+    """
+    options = EngineOptions(device, precision, stall_seconds)
+    require_positive(limit=limit, workers=workers)
+    share = _parse_shard(shard)
+    resolved = with_weights(load_config(config), dino_weights, texture_weights)
+    names = tuple(metric.name for metric in select_metrics(metrics))
+    models = find_work(results, suite, manifest, model, vipe_results)
+    folder = _prepared(out)
+    recipes = Recipes(resolved, precision, folder)
+
+    chosen = [(one, rollout) for one in models for rollout in _first(one, limit)][share]
+    run = ScoreRun(folder.path, notices=list(notices_of(models)))
+    reasons: dict[tuple[str, str], dict[str, Reason | None]] = {}
+    jobs = []
+    for one, rollout in chosen:
+        assert rollout.files
+        estimated = estimate_poses and not rollout.files.poses
+        request = Request(rollout.files, rollout.sample, resolved.settings, names, estimated)
+        job, reasons[one.name, rollout.sample.sample_id] = _job(one.name, request, folder, recipes, cache)
+        jobs += [job] if job else []
+
+    with closing(_execute(jobs, options, workers, scheduler, progress)) as finished:
+        for job, result in finished:
+            sample_id, keys = job.request.sample.sample_id, recipes.keys(job.request.estimate_poses)
+            Cache(folder, job.model).store(sample_id, result.identity, result.outcomes, keys)
+            reasons[job.model, sample_id] |= {name: outcome.reason for name, outcome in result.outcomes.items()}
+            run.computed += bool(result.outcomes)
+    run.reused = len(chosen) - run.computed
+
+    if not shard:
+        total = len({rollout.sample.sample_id for one in models for rollout in one.rollouts})
+        gatherer = Gatherer(folder, resolved, recipes, names, estimate_poses, total, bool(limit or metrics))
+        for one in models:
+            run.summaries[one.name], notices = gatherer.gather(one)
+            run.notices += notices
+            absent = (rollout for rollout in one.rollouts if rollout.reason)
+            reasons |= {(one.name, row.sample.sample_id): dict.fromkeys(names, row.reason) for row in absent}
+    run.problems = [problem for key in sorted(reasons) for problem in problems_of(*key, reasons[key])]
+    return run
+
+
+def require_positive(**options: int | None) -> None:
+    for name, value in options.items():
+        if value is not None and value < 1:
+            raise UsageError(f"--{name} must be 1 or more.")
+
+
+def _parse_shard(shard: str | None) -> slice:
+    if shard is None:
+        return slice(None)
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard.strip())
+    if not found or not int(found[2]) or int(found[1]) > int(found[2]):
+        raise UsageError(f"--shard is '{shard}'. Give I/N, with I from 0 to N - 1 or from 1 to N.")
+    # Shard N is shard 0, so that job arrays may count from 0 or from 1.
+    return slice(int(found[1]) % int(found[2]), None, int(found[2]))
+
+
+def _prepared(out: str | Path) -> OutDir:
+    folder = OutDir(out)
+    try:
+        folder.prepare()
+    except OutputError as error:
+        raise UsageError(f"{error} Choose another folder with --out.") from error
+    return folder
+
+
+def _first(model: Model, limit: int | None) -> list[Rollout]:
+    return [rollout for rollout in model.rollouts if rollout.files][:limit]
+
+
+def _job(
+    model: str, request: Request, out: OutDir, recipes: Recipes, use_cache: bool
+) -> tuple[Job | None, dict[str, Reason | None]]:
+    """The work that the rollout needs, if any, and the reasons of its cached metrics."""
+    if not use_cache:
+        return Job(model, request), {}
+    tracks = os.path.join(out.cache, "tracks")
+    if not (entry := Cache(out, model).load(request.sample.sample_id)):
+        return Job(model, request, tracks_folder=tracks), {}
+    current = entry.identity.is_current(request.files, request.sample)
+    usable = entry.at(request.files)
+    keys = recipes.keys(request.estimate_poses)
+    outcomes = {name: usable.get(name, keys[name]) for name in request.metrics}
+    reasons = {name: outcome.reason for name, outcome in outcomes.items() if outcome and not outcome.transient}
+    if current and len(reasons) == len(outcomes):
+        return None, reasons
+    return Job(model, request, entry.identity, frozenset(reasons), tracks), reasons
+
+
+def _execute(
+    jobs: Sequence[Job], options: EngineOptions, workers: int | None, scheduler: str | None, progress: Progress | None
+) -> Generator[tuple[Job, JobResult], None, None]:
+    if not jobs:
+        return
+    if scheduler:
+        from worldatlas_eval.run.cluster import run_on_cluster
+
+        running = run_on_cluster(scheduler, jobs, options)
+    else:
+        running = run_here(run_job, jobs, options, workers)
+    with closing(running):
+        yield from reported(running, len(jobs), progress)
