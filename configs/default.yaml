@@ -59,5 +59,11 @@ settings:
   progress_upper: 0.18
   progress_gate_weight: 0.35
 
+  # Aligned fidelity and covisible F1
+  min_comparable_share: 0.1
+  aligned_max_rotation_degrees: 2.0
+  aligned_max_translation_ratio: 0.05
+  covisible_tolerance: 0.05
+
 # A metric that is not named here keeps its raw score.
 normalization: {}

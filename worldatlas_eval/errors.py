@@ -60,5 +60,6 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
     """A sentence that rejects `name` and offers the nearest right one."""
     known = list(known)
     nearest = difflib.get_close_matches(str(name), known, n=1, cutoff=0.5)
-    advice = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
+    choices = ", ".join(known[:12]) + (", .." if len(known) > 12 else "")
+    advice = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {choices}."
     return f"Unknown {kind} '{name}'. {advice}"

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 
@@ -33,11 +34,21 @@ def cgroup_quotas(root: Path, membership: Path) -> Iterator[int]:
                     yield math.ceil(quota / period)
 
 
+@cache
+def _cpu_flags() -> frozenset[str]:
+    with suppress(OSError):
+        return frozenset(Path("/proc/cpuinfo").read_text().split())
+    return frozenset()
+
+
 def cpu_has_bfloat16() -> bool:
     """Whether the CPU multiplies bfloat16 natively. Emulated, it is slower than float32."""
-    with suppress(OSError):
-        return not {"avx512_bf16", "amx_bf16"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
-    return False
+    return bool(_cpu_flags() & {"avx512_bf16", "amx_bf16"})
+
+
+def cpu_has_int8() -> bool:
+    """Whether torch multiplies bytes natively on this CPU."""
+    return "avx512_vnni" in _cpu_flags()
 
 
 def may_have_gpu() -> bool:

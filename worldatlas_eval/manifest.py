@@ -47,6 +47,11 @@ def completed(sample: Sample) -> Sample:
     return msgspec.structs.replace(sample, loop=loop, prompt_target=prompt, prompt_source=source)
 
 
+def sample_of(record: Sample) -> Sample:
+    """The manifest row inside a record."""
+    return Sample(**{key: getattr(record, key) for key in Sample.__struct_fields__})
+
+
 def is_plain_name(name: str) -> bool:
     """Whether a name stays inside the folder it is joined to."""
     return name not in ("", ".", "..") and not re.search(r"[/\\\x00-\x1f\ud800-\udfff]", name)

@@ -4,13 +4,19 @@ import hashlib
 import os
 import time
 import uuid
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
+import msgspec
 from filelock import FileLock
 
 from worldatlas_eval.errors import WaEvalError
+
+Value = TypeVar("Value")
 
 DEFAULT_OUT = Path("wa-eval-out")
 SCORES_FILE = "scores.jsonl"
@@ -90,3 +96,32 @@ class OutDir:
 
 def _holds(path: Path, content: bytes) -> bool:
     return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+
+
+@dataclass(frozen=True)
+class CacheFile:
+    """A value under OUT/.cache that can be made again. Its checksum stands in for syncing it to disk."""
+
+    out: OutDir
+    name: str
+
+    @property
+    def path(self) -> str:
+        return f"{self.out.cache}/{self.name}"
+
+    def read(self, kind: type[Value]) -> Value | None:
+        """None if it is absent, damaged, or from a release that stored it otherwise."""
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                content = memoryview(file.readall())
+            return msgspec.msgpack.decode(content[4:], type=kind) if content[:4] == _checksum(content[4:]) else None
+        except (OSError, msgspec.DecodeError):
+            return None
+
+    def write(self, value: object) -> None:
+        content = msgspec.msgpack.encode(value)
+        self.out.write({Path(self.path): _checksum(content) + content}, durable=False)
+
+
+def _checksum(content: bytes | memoryview) -> bytes:
+    return zlib.crc32(content).to_bytes(4)

@@ -1,6 +1,6 @@
 """What an analysis needs from the process it runs in: networks, spare cores, and someone to tell it is alive."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
@@ -45,11 +45,13 @@ class Services:
     def runtime(self) -> Runtime:
         return self._devices.runtime
 
-    def load(self, network: str, weights_file: str | None) -> Runtime:
+    def load(self, network: str, weights_file: str | None, after_import: Callable[[], None] = lambda: None) -> Runtime:
         """Loads a network ahead of its first use. Missing weights are noticed before torch is imported."""
         weights = _weights(NETWORKS[network], weights_file)
-        self._devices.load(network, weights)
-        return self.runtime()
+        devices = self._devices
+        after_import()
+        devices.load(network, weights)
+        return devices.runtime
 
     def start(self, task: Task, items: Sequence[Any], weights_file: str | None = None) -> Callable[[], list[Any]]:
         """Starts a task on a device. Calling the result waits for it, and raises if it failed."""
@@ -60,13 +62,15 @@ class Services:
 
         return result
 
-    def has_gpu(self) -> bool:
-        """Whether SSIM and matching should go to the device too."""
+    def offloads(self, task: Task) -> bool:
+        """Whether SSIM, or matching, is faster on the device than in this process."""
         return False
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item], scratch_bytes: int = 0) -> list[Result]:
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item], scratch_bytes: int = 0
+    ) -> Iterator[Result]:
         """Applies `function`, which needs `scratch_bytes` while it runs, on as many cores as can be spared."""
-        return [function(item) for item in items]
+        return map(function, items)
 
     def pulse(self) -> None:
         """Says that the work is not stuck."""

@@ -62,6 +62,11 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     progress_upper: Positive
     progress_gate_weight: Share
 
+    min_comparable_share: Share
+    aligned_max_rotation_degrees: Annotated[float, Meta(ge=0, le=10)]
+    aligned_max_translation_ratio: Annotated[float, Meta(ge=0, le=0.5)]
+    covisible_tolerance: Annotated[float, Meta(gt=0, le=1)]
+
     def __post_init__(self) -> None:
         if not sum(self.closure_weights):
             raise ValueError("closure_weights must not all be 0")

@@ -1,6 +1,7 @@
 """Comparing frames of one video. Each frame is decoded, embedded and described once."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -65,10 +66,10 @@ class Pictures:
     def ssim(self, comparisons: Sequence[Comparison]) -> list[float]:
         missing = [comparison for comparison in comparisons if comparison not in self._ssim]
         pairs = self.views(missing)
-        if self._services.has_gpu():
+        if pairs and self._services.offloads("ssim"):
             means = self._services.start("ssim", [(self.rgb(a), self.rgb(b)) for a, b in pairs])()
         else:
-            means = self.map(lambda pair: ssim.mean_ssim(*map(self.rgb, pair)), pairs)
+            means = list(self.map(lambda pair: ssim.mean_ssim(*map(self.rgb, pair)), pairs))
         self._ssim.update(zip(missing, map(appearance.clamp, means), strict=True))
         return [self._ssim[comparison] for comparison in comparisons]
 
@@ -88,31 +89,37 @@ class Pictures:
 
     def sift_matches(self, comparisons: Sequence[Comparison]) -> list[Matches]:
         pairs = self.views(comparisons)
-        views = _distinct(pairs)
+        uses = Counter(view for pair in pairs for view in pair)
+        views = list(uses)
         found = self.map(lambda view: matching.sift_features(self.rgb(view)), views, SIFT_BYTES_PER_PIXEL)
-        features = dict(zip(views, found, strict=True))
-        matchable = [pair for pair in pairs if min(len(features[view].points) for view in pair) >= 2]
-        descriptors = [(features[a].descriptors, features[b].descriptors) for a, b in matchable]
-        if self._services.has_gpu():
-            nearest = self._services.start("two_nearest", descriptors)()
-        else:
-            nearest = self.map(lambda both: matching.two_nearest(*(side.astype("f4") for side in both)), descriptors)
-        neighbours = dict(zip(matchable, nearest, strict=True))
-        return [
-            Matches(
-                *matching.good_matches(features[a], features[b], neighbours.get((a, b), np.zeros((0, 3)))),
-                len(features[a].points),
-            )
-            for a, b in pairs
-        ]
+        features: dict[View, matching.Features] = {}
+        matches: list[Matches] = []
+        for view, described in zip(views, found, strict=True):
+            features[view] = described
+            # Each pair is matched as soon as it can be, so that few descriptors are held at once.
+            while len(matches) < len(pairs) and features.keys() >= set(pair := pairs[len(matches)]):
+                matches.append(self._match(features[pair[0]], features[pair[1]]))
+                uses.subtract(pair)
+                features = {view: kept for view, kept in features.items() if uses[view]}
+        return matches
 
-    def map(self, function: Callable[[Any], Any], items: Sequence[Any], bytes_per_pixel: int = 0) -> list[Any]:
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any], bytes_per_pixel: int = 0) -> Iterator[Any]:
         pixels = max((frame.size[0] * frame.size[1] for frame in self._frames.values()), default=0)
         return self._services.map(function, items, bytes_per_pixel * pixels)
 
+    def _match(self, first: matching.Features, revisit: matching.Features) -> Matches:
+        descriptors = first.descriptors, revisit.descriptors
+        if min(map(len, descriptors)) < 2:
+            neighbours = np.zeros((0, 3))
+        elif self._services.offloads("two_nearest"):
+            neighbours = self._services.start("two_nearest", [descriptors])()[0]
+        else:
+            neighbours = matching.two_nearest(*descriptors)
+        return Matches(*matching.good_matches(first.points, revisit.points, neighbours), len(first.points))
+
     def _start_embedding(self, views: list[View]) -> None:
         if views := [view for view in views if view not in self._embeddings]:
-            crops = self.map(lambda view: appearance.dino_crop(self.rgb(view)), views)
+            crops = list(self.map(lambda view: appearance.dino_crop(self.rgb(view)), views))
             result = cache(self._services.start("dino", crops, self._settings.dino_weights))
             self._embeddings |= {view: (result, place) for place, view in enumerate(views)}
 

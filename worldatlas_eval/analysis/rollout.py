@@ -16,6 +16,7 @@ from worldatlas_eval.errors import TRANSIENT, NotApplicable
 from worldatlas_eval.kernels.cameras import on_grid
 from worldatlas_eval.kernels.revisits import Pair
 from worldatlas_eval.manifest import Sample, completed
+from worldatlas_eval.outdir import CacheFile
 from worldatlas_eval.readers.depth import DepthSource, open_depth
 from worldatlas_eval.readers.guard import invalid
 from worldatlas_eval.readers.intrinsics import read_cameras
@@ -40,7 +41,7 @@ class RolloutAnalysis:
         settings: Settings,
         services: Services,
         estimate_poses: bool,
-        track_file: Path | None,
+        track_file: CacheFile | None,
     ) -> None:
         self._track_file = track_file
         self.files, self.sample, self.settings, self.services = files, sample, settings, services
@@ -65,7 +66,7 @@ class RolloutAnalysis:
         if self.estimates_poses:
             from worldatlas_eval.analysis.estimated_track import estimate_track
 
-            return estimate_track(video, self._track_file)
+            return estimate_track(video, self._track_file, self.services.pulse)
         raise NotApplicable(
             "missing_poses",
             f"No camera poses come with {video.path}. Add --estimate-poses to estimate them on the CPU, "
@@ -171,7 +172,7 @@ def analyze_memory_rollout(
     sample: Sample | None = None,
     services: Services | None = None,
     estimate_poses: bool = False,
-    track_file: Path | None = None,
+    track_file: CacheFile | None = None,
 ) -> RolloutAnalysis:
     """The one pass that the closed-loop metrics share. Nothing is read until it is asked for."""
     if settings is None:

@@ -4,9 +4,9 @@ import math
 
 import cv2
 import numpy as np
-import PIL.Image
 
 from worldatlas_eval.arrays import Floats, Image
+from worldatlas_eval.kernels.resampling import resized_window
 
 DINO_SHORT_SIDE = 256
 DINO_CROP = 224
@@ -23,11 +23,8 @@ def shorter_side_to(width: int, height: int, side: int) -> tuple[int, int]:
 
 
 def dino_crop(frame: Image) -> Image:
-    picture = PIL.Image.fromarray(frame)
-    width, height = shorter_side_to(*picture.size, DINO_SHORT_SIDE)
-    left, top = (width - DINO_CROP) // 2, (height - DINO_CROP) // 2
-    resized = picture.resize((width, height), PIL.Image.Resampling.BICUBIC)
-    return np.asarray(resized.crop((left, top, left + DINO_CROP, top + DINO_CROP)))
+    width, height = shorter_side_to(frame.shape[1], frame.shape[0], DINO_SHORT_SIDE)
+    return resized_window(frame, (width, height), ((width - DINO_CROP) // 2, (height - DINO_CROP) // 2), DINO_CROP)
 
 
 def dino_similarity(one: Floats, other: Floats) -> float:

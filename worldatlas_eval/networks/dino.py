@@ -91,5 +91,7 @@ class _Block:
 def _attention(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     if queries.is_cuda:
         return functional.scaled_dot_product_attention(queries, keys, values)
-    # At 257 tokens, two plain products beat torch's fused CPU kernel.
+    # At 257 tokens, two plain products beat torch's fused CPU kernel. Softmax ignores the keys' mean, which
+    # would use up most of a bfloat16 logit's precision.
+    keys = keys - keys.mean(dim=2, keepdim=True)
     return (queries * queries.shape[-1] ** -0.5 @ keys.transpose(2, 3)).softmax(-1) @ values

@@ -1,4 +1,4 @@
-"""The SSIM and matching kernels, given torch tensors so that they run on a GPU."""
+"""The SSIM and matching kernels, with torch doing the arithmetic: on a GPU, or in a CPU's 8-bit units."""
 
 import cv2
 import torch
@@ -24,6 +24,11 @@ def mean_ssim(one: Image, other: Image, device: torch.device) -> float:
 
 
 def two_nearest(queries: Array, candidates: Array, device: torch.device) -> Floats:
-    tensors = [torch.tensor(descriptors, device=device).float() for descriptors in (queries, candidates)]
-    found: Floats = matching.two_nearest(tensors[0], tensors[1], torch, GPU_CHUNK_CELLS).cpu().numpy()
+    left, right = (torch.tensor(descriptors, device=device) for descriptors in (queries, candidates))
+    if device.type == "cpu":
+        found: Floats = matching.two_nearest(
+            queries, candidates, products=lambda rows: torch._int_mm(left[rows], right.T).numpy()
+        )
+    else:
+        found = matching.two_nearest(left, right, torch, GPU_CHUNK_CELLS).cpu().numpy()
     return found

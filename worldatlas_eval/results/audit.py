@@ -10,7 +10,7 @@ from msgspec import Meta, Raw, Struct
 
 from worldatlas_eval.errors import UsageError
 from worldatlas_eval.loops import SUITE
-from worldatlas_eval.manifest import Sample
+from worldatlas_eval.manifest import Sample, sample_of
 from worldatlas_eval.outdir import AUDIT_FILE, DEFAULT_OUT, OutDir
 from worldatlas_eval.records import FORMAT, Record, Status
 from worldatlas_eval.results import store
@@ -84,10 +84,7 @@ def pick_cases(models: Sequence[store.StoredModel], most: int = DEFAULT_CASES) -
     }
     chosen = [case for listed in cases.values() for case in listed]
     involved = {side.model for case in chosen for side in (case.higher, case.lower)}
-    samples = [
-        Sample(**{key: getattr(by_sample[sample_id][0][1], key) for key in Sample.__struct_fields__})
-        for sample_id in sorted({case.sample_id for case in chosen})
-    ]
+    samples = [sample_of(by_sample[sample_id][0][1]) for sample_id in sorted({case.sample_id for case in chosen})]
     provenance = {
         model.name: Provenance(made.results_folder, made.vipe_results, made.precision, made.config.settings)
         for model in models

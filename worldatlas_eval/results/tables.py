@@ -1,13 +1,17 @@
 """The leaderboard as tables of text, for the terminal and for Markdown."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from worldatlas_eval.metrics.registry import title_of
 from worldatlas_eval.records import MetricSummary
 from worldatlas_eval.results.aggregate import GATE, MEMORY_METRICS, PROVISIONAL_METRICS
-from worldatlas_eval.results.ranking import Change, Comparison, Leaderboard, RankedModel
+
+if TYPE_CHECKING:
+    from worldatlas_eval.results.ranking import Change, Comparison, Leaderboard, RankedModel
 
 MetricsByModel: TypeAlias = Mapping[str, Mapping[str, MetricSummary]]
 BLANK = "-"

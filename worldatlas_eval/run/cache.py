@@ -1,13 +1,11 @@
 """Finished work: one checksummed file for each rollout, holding each metric's outcomes by recipe."""
 
-import zlib
 from collections.abc import Mapping
-from pathlib import Path
 
 import msgspec
 
 from worldatlas_eval.metrics import all_metrics
-from worldatlas_eval.outdir import OutDir, short_hash
+from worldatlas_eval.outdir import CacheFile, OutDir, short_hash
 from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.run.identity import Identity
 from worldatlas_eval.run.outcome import Outcome
@@ -43,25 +41,15 @@ def carried_over(entry: Entry | None, identity: Identity) -> Entry:
     return Entry(identity, {name: outcomes[name] for name in holding})
 
 
-_decode = msgspec.msgpack.Decoder(Entry).decode
-
-
 class Cache:
     def __init__(self, out: OutDir, model: str) -> None:
         self._out, self._model = out, model
-        self._folder = str(out.cache / "rollouts" / model)
 
-    def _path(self, sample_id: str) -> str:
-        return f"{self._folder}/{short_hash(sample_id)}"
+    def _file(self, sample_id: str) -> CacheFile:
+        return CacheFile(self._out, f"rollouts/{self._model}/{short_hash(sample_id)}")
 
     def load(self, sample_id: str) -> Entry | None:
-        """None if the entry is absent, damaged or from a release that stored it otherwise."""
-        try:
-            with open(self._path(sample_id), "rb", buffering=0) as file:
-                content = memoryview(file.readall())
-            return _decode(content[4:]) if content[:4] == _checksum(content[4:]) else None
-        except (OSError, msgspec.DecodeError):
-            return None
+        return self._file(sample_id).read(Entry)
 
     def store(
         self, sample_id: str, identity: Identity, outcomes: Mapping[str, Outcome], keys: Mapping[str, str]
@@ -73,9 +61,4 @@ class Cache:
                 earlier = entry.get(name, keys[name])
                 if not (outcome.transient and earlier and not earlier.transient):
                     entry.outcomes.setdefault(name, {})[keys[name]] = outcome
-            content = msgspec.msgpack.encode(entry)
-            self._out.write({Path(self._path(sample_id)): _checksum(content) + content}, durable=False)
-
-
-def _checksum(content: bytes | memoryview) -> bytes:
-    return zlib.crc32(content).to_bytes(4)
+            self._file(sample_id).write(entry)

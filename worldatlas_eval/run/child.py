@@ -28,6 +28,8 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
     "MALLOC_ARENA_MAX": "1",
+    # oneDNN keeps generated code for each shape, and no two frames have the same number of keypoints.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "32",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "HF_HUB_VERBOSITY": "error",
 }

@@ -3,22 +3,23 @@
 import re
 import threading
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Self
 
 import msgspec
 
-from worldatlas_eval.errors import NotApplicable, UsageError, WaEvalError
+from worldatlas_eval.errors import UsageError, WaEvalError
 from worldatlas_eval.hardware import may_have_gpu, usable_cores
 from worldatlas_eval.metrics import all_metrics
 from worldatlas_eval.networks.weights import NETWORKS
 from worldatlas_eval.records import Reason
 from worldatlas_eval.run.child import Child, ChildDied
-from worldatlas_eval.run.cores import Cores, Lease
+from worldatlas_eval.run.cores import Cores
+from worldatlas_eval.run.dialogue import Dialogue
 from worldatlas_eval.run.host import Host
 from worldatlas_eval.run.outcome import Outcome, Request, unmeasured
-from worldatlas_eval.services import Runtime, Task
+from worldatlas_eval.services import Runtime
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,7 @@ class Engine:
         host = self._live_host() if wanted else None
         loads = {name: host.load(name, NETWORKS[name].named_file(request.settings)) for name in wanted if host}
         try:
-            with self._cores.for_rollout():
-                outcomes = self._ask_a_worker(request, _Session(self._cores, host, self._device != "cpu"))
+            outcomes: dict[str, Outcome] = self.call("worldatlas_eval.run.evaluate:evaluate", request, host)
         except ChildDied as error:
             reason = Reason("worker_failed", f"{request.files.video}: the worker that was reading it {error}.")
             return dict.fromkeys(request.metrics, unmeasured(reason))
@@ -90,17 +90,15 @@ class Engine:
                 outcomes[name] = msgspec.structs.replace(outcomes[name], runtime=_ran_on(loads[used[0]], used[0]))
         return outcomes
 
-    def _ask_a_worker(self, request: Request, session: "_Session") -> dict[str, Outcome]:
-        worker = self._idle_worker()
-        try:
-            message: object = request
+    def call(self, function: str, argument: object, host: Host | None = None) -> Any:
+        """`function(argument, services)` in a worker. It is named, so that this process need not import it."""
+        with self._cores.for_rollout(), closing(Dialogue(self._cores, host, self._device != "cpu")) as dialogue:
+            worker = self._idle_worker()
+            message: object = function, argument
             while (question := worker.exchange(message, self._options.stall_seconds))[0] != "done":
-                message = session.answer(*question)
-        finally:
-            session.close()
+                message = dialogue.answer(*question)
         self._idle.append(worker)
-        outcomes: dict[str, Outcome] = question[1]
-        return outcomes
+        return question[1]
 
     def _idle_worker(self) -> Child:
         with self._lock:
@@ -129,49 +127,3 @@ def _ran_on(load: Future[Runtime], network: str) -> tuple[str, str] | None:
     if not load.done() or load.exception():
         return None
     return load.result().device, load.result().precision if network == "dino" else "fp32"
-
-
-class _Session:
-    """Answers a worker's questions while it scores one rollout."""
-
-    def __init__(self, cores: Cores, host: Host | None, gpu_allowed: bool) -> None:
-        self._cores, self._host, self._gpu_allowed = cores, host, gpu_allowed
-        self._lease = Lease()
-        self._started: list[list[Future[list[Any]]]] = []
-
-    def answer(self, question: str, *arguments: Any) -> object:
-        try:
-            return getattr(self, question)(*arguments)
-        except WaEvalError as error:
-            return error if isinstance(error, NotApplicable) else NotApplicable("backend_failed", str(error))
-
-    def close(self) -> None:
-        self.end_lease()
-        for batches in self._started:
-            for batch in batches:
-                batch.cancel()
-
-    def pulse(self) -> None:
-        pass
-
-    def renew_lease(self, most: int, scratch_bytes: int) -> int:
-        return self._cores.renew(self._lease, most, scratch_bytes)
-
-    def end_lease(self) -> None:
-        self._cores.end(self._lease)
-
-    def has_gpu(self) -> bool:
-        if self._host and self._gpu_allowed:
-            with self._cores.lent(), suppress(NotApplicable):
-                return self._host.runtime().on_gpu
-        return False
-
-    def start(self, task: Task, items: list[Any], weights_file: str | None) -> int:
-        if not self._host:
-            raise NotApplicable("backend_failed", f"The metric uses the network {task}, but does not declare it.")
-        self._started.append(self._host.start(task, items, weights_file))
-        return len(self._started) - 1
-
-    def wait(self, ticket: int) -> list[Any]:
-        with self._cores.lent():
-            return [result for batch in self._started[ticket] for result in batch.result()]

@@ -4,7 +4,6 @@ import math
 import traceback
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -26,7 +25,7 @@ def evaluate(request: Request, services: Services) -> dict[str, Outcome]:
         sample=request.sample,
         services=services,
         estimate_poses=request.estimate_poses,
-        track_file=Path(request.track_file) if request.track_file else None,
+        track_file=request.track_file,
     )
     metrics = select_metrics(request.metrics)
     for metric in metrics:

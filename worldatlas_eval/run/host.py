@@ -35,6 +35,11 @@ class Host:
     def alive(self) -> bool:
         return self._death is None
 
+    @property
+    def has_loaded(self) -> bool:
+        with self._lock:
+            return self.alive and any(one.done() and not one.exception() for one in self._asked_once.values())
+
     def runtime(self) -> Runtime:
         return self._once("runtime").result()
 
@@ -43,6 +48,9 @@ class Host:
 
     def start(self, task: Task, items: Sequence[Any], weights_file: str | None) -> list[Future[list[Any]]]:
         """Batches never mix rollouts, so no score depends on what else is being scored."""
+        if task not in NETWORKS:
+            # The worker waits for these at once, so they run on its core and ahead of the queue.
+            return [self._call("run", task, items, None)]
         size = max(len(items), 1) if not self._on_cpu and self.runtime().on_gpu else CPU_BATCH if task == "dino" else 1
         batches = (items[start : start + size] for start in range(0, len(items), size))
         return [self._batches.submit(self._run, task, batch, weights_file) for batch in batches]
@@ -52,7 +60,7 @@ class Host:
         self._batches.shutdown(wait=False, cancel_futures=True)
 
     def _run(self, task: Task, items: Sequence[Any], weights_file: str | None) -> list[Any]:
-        runtime = self.load(task, weights_file).result() if task in NETWORKS else self.runtime()
+        runtime = self.load(task, weights_file).result()
         with nullcontext() if runtime.on_gpu else self._cores.for_batch():
             results: list[Any] = self._call("run", task, items, weights_file).result()
         return results

@@ -1,6 +1,7 @@
 """The one process that imports torch. It holds the networks and serves every worker."""
 
 import gc
+import pickle
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from typing import Any
 
 from worldatlas_eval.errors import NotApplicable, WaEvalError
 from worldatlas_eval.run.child import Parent
-from worldatlas_eval.run.memory import release_freed_memory
+from worldatlas_eval.run.memory import release_freed_memory, release_library_pages
 from worldatlas_eval.services import Services
 
 
@@ -21,17 +22,23 @@ def main() -> None:
     services = Services(device, precision)
     loading = threading.Lock()
 
+    def shrink() -> None:
+        release_freed_memory()
+        if device == "cpu":
+            release_library_pages()
+
     def answer(call: str, *arguments: Any) -> Any:
         if call == "run":
-            return services.start(*arguments)()
+            task, items, weights_file = arguments
+            return list(map(pickle.dumps, services.start(task, list(map(pickle.loads, items)), weights_file)()))
         with loading:
             gc.disable()  # importing torch makes a million objects, and no garbage
             try:
-                return services.load(*arguments) if call == "load" else services.runtime()
+                return services.load(arguments[0], arguments[1], shrink) if call == "load" else services.runtime()
             finally:
                 gc.freeze()
                 gc.enable()
-                release_freed_memory()
+                shrink()
 
     def serve(ticket: int, request: tuple[Any, ...]) -> None:
         try:

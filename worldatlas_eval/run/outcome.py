@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from worldatlas_eval.errors import TRANSIENT
 from worldatlas_eval.manifest import Sample
+from worldatlas_eval.outdir import CacheFile
 from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.records import Reason, Status
 from worldatlas_eval.settings import Settings
@@ -15,7 +16,7 @@ class Request(Struct, frozen=True):
     settings: Settings
     metrics: tuple[str, ...]
     estimate_poses: bool = False
-    track_file: str | None = None  # where an estimated track is kept
+    track_file: CacheFile | None = None  # where an estimated track is kept
     check_only: bool = False  # read what each metric needs, and score nothing
 
 

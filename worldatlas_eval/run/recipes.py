@@ -1,6 +1,5 @@
 """Everything but a rollout's files that decides its scores, as cache keys and as the protocol of a summary."""
 
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -9,7 +8,7 @@ from worldatlas_eval.config import Config
 from worldatlas_eval.metrics import Metric, all_metrics
 from worldatlas_eval.networks.weights import NETWORKS
 from worldatlas_eval.normalization import Normalization
-from worldatlas_eval.outdir import OutDir, short_hash
+from worldatlas_eval.outdir import CacheFile, OutDir, short_hash
 from worldatlas_eval.run.identity import FileState, state_of
 from worldatlas_eval.settings import LOCAL_KEYS, Settings
 
@@ -70,9 +69,7 @@ def _weights_id(name: str, settings: Settings, out: OutDir) -> str | None:
     network = NETWORKS[name]
     if not (path := network.named_file(settings)):
         return network.sha256 or network.repository
-    memo, known = out.cache / "weights" / short_hash(path), None
-    with suppress(OSError, msgspec.DecodeError):
-        known = msgspec.json.decode(memo.read_bytes(), type=FileState)
-    state = state_of(path, known, hashed_bytes=2**62)
-    out.write({memo: msgspec.json.encode(state)})
+    memo = CacheFile(out, f"weights/{short_hash(path)}")
+    state = state_of(path, memo.read(FileState), hashed_bytes=2**62)
+    memo.write(state)
     return state.digest

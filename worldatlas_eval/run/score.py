@@ -1,6 +1,5 @@
 """`wa-eval score`."""
 
-import os
 import re
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
@@ -147,9 +146,8 @@ def _job(
     """The work that the rollout needs, if any, and the reasons of its cached metrics."""
     if not use_cache:
         return Job(model, request), {}
-    tracks = os.path.join(out.cache, "tracks")
     if not (entry := Cache(out, model).load(request.sample.sample_id)):
-        return Job(model, request, tracks_folder=tracks), {}
+        return Job(model, request, out=out), {}
     current = entry.identity.is_current(request.files, request.sample)
     usable = entry.at(request.files)
     keys = recipes.keys(request.estimate_poses)
@@ -157,7 +155,7 @@ def _job(
     reasons = {name: outcome.reason for name, outcome in outcomes.items() if outcome and not outcome.transient}
     if current and len(reasons) == len(outcomes):
         return None, reasons
-    return Job(model, request, entry.identity, frozenset(reasons), tracks), reasons
+    return Job(model, request, entry.identity, frozenset(reasons), out), reasons
 
 
 def _execute(

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from worldatlas_eval.hardware import usable_cores
 from worldatlas_eval.metrics import all_metrics
+from worldatlas_eval.outdir import CacheFile, OutDir
 from worldatlas_eval.records import Reason
 from worldatlas_eval.run.engine import Engine, EngineOptions
 from worldatlas_eval.run.identity import Identity, identify
@@ -25,7 +27,7 @@ class Job:
     request: Request
     known: Identity | None = None  # the inputs as the cache last saw them
     cached: frozenset[str] = frozenset()  # metrics that need no work unless their inputs have changed
-    tracks_folder: str | None = None  # where estimated tracks are kept
+    out: OutDir | None = None  # where estimated tracks are kept
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,12 @@ def run_job(job: Job, engine: Engine) -> JobResult:
     if not missing:
         return JobResult(identity, {})
     video_hash = identity.states["video"].digest
-    name = f"{video_hash}-{request.settings.fps}-{ESTIMATOR_REVISION}"
-    track_file = f"{job.tracks_folder}/{name}" if job.tracks_folder and video_hash else None
+    name = f"tracks/{video_hash}-{request.settings.fps}-{ESTIMATOR_REVISION}"
+    track_file = CacheFile(job.out, name) if job.out and video_hash else None
     outcomes = engine.evaluate(msgspec.structs.replace(request, metrics=missing, track_file=track_file))
     if not identity.is_unchanged():
+        if track_file:
+            Path(track_file.path).unlink(missing_ok=True)
         reason = Reason("read_failed", f"{request.files.video}: its files changed while it was being scored.")
         outcomes = dict.fromkeys(missing, unmeasured(reason))
     return JobResult(identity, outcomes)

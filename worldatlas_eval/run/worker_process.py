@@ -1,13 +1,15 @@
 """A process that scores one rollout at a time, so that a decoder which crashes or hangs costs one file."""
 
 import gc
+import importlib
+import pickle
+import pkgutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from worldatlas_eval.run.child import Parent
-from worldatlas_eval.run.evaluate import evaluate
 from worldatlas_eval.run.memory import release_freed_memory
 from worldatlas_eval.services import Item, Result, Services, Task
 
@@ -20,6 +22,7 @@ class SharedServices(Services):
 
     def __init__(self, parent: Parent) -> None:
         self._parent, self._last_asked = parent, time.monotonic()
+        self.finished = False
 
     def _ask(self, *question: Any) -> Any:
         self._parent.send(question)
@@ -30,24 +33,28 @@ class SharedServices(Services):
         return answer
 
     def start(self, task: Task, items: Sequence[Any], weights_file: str | None = None) -> Callable[[], list[Any]]:
-        ticket = self._ask("start", task, items, weights_file)
-        return lambda: self._ask("wait", ticket)
+        # The run passes items on without opening them, and so never imports numpy.
+        ticket = self._ask("start", task, list(map(pickle.dumps, items)), weights_file)
+        return lambda: list(map(pickle.loads, self._ask("wait", ticket)))
 
-    def has_gpu(self) -> bool:
-        return bool(self._ask("has_gpu"))
+    def offloads(self, task: Task) -> bool:
+        return bool(self._ask("offloads", task))
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item], scratch_bytes: int = 0) -> list[Result]:
-        results: list[Result] = []
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item], scratch_bytes: int = 0
+    ) -> Iterator[Result]:
+        release_freed_memory()  # the lease may be a while in coming
         try:
-            while remaining := items[len(results) :]:
-                cores = self._ask("renew_lease", len(remaining), scratch_bytes)
+            while items:
+                cores = self._ask("renew_lease", len(items), scratch_bytes)
+                share, items = items[: ITEMS_PER_CORE_AND_LEASE * cores], items[ITEMS_PER_CORE_AND_LEASE * cores :]
                 with ThreadPoolExecutor(cores) as pool:
-                    results += pool.map(function, remaining[: ITEMS_PER_CORE_AND_LEASE * cores])
+                    results = list(pool.map(function, share))
+                yield from results
         finally:
-            if scratch_bytes:
-                release_freed_memory()
-            self._ask("end_lease")
-        return results
+            release_freed_memory()
+            if not self.finished:  # an error may leave this generator to the garbage collector
+                self._ask("end_lease")
 
     def pulse(self) -> None:
         if time.monotonic() - self._last_asked > PULSE_SECONDS:
@@ -56,9 +63,14 @@ class SharedServices(Services):
 
 def main() -> None:
     parent = Parent()
+    importlib.import_module("worldatlas_eval.run.evaluate")
     parent.send("ready")
     gc.freeze()
     while True:
-        parent.send(("done", evaluate(parent.receive(), SharedServices(parent))))
+        services = SharedServices(parent)
+        function, argument = parent.receive()
+        result = pkgutil.resolve_name(function)(argument, services)
+        services.finished = True
+        parent.send(("done", result))
         gc.collect()  # remembered errors hold the analysis, and its frames, in a cycle
         release_freed_memory()

@@ -1,0 +1,132 @@
+"""`wa-eval report`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from worldatlas_eval.errors import NotApplicable, UsageError, unknown_name
+from worldatlas_eval.extras import import_open3d
+from worldatlas_eval.outdir import AUDIT_FILE, DEFAULT_OUT, REPORT_FOLDER, OutDir
+from worldatlas_eval.pages import gallery
+from worldatlas_eval.pages.curves import pooled_chart, pooled_curves
+from worldatlas_eval.pages.render import design_fingerprint, render, render_sample, static_files
+from worldatlas_eval.pages.rollouts import ShownRollout, model_folder, shown_rollouts
+from worldatlas_eval.pages.site import Site
+from worldatlas_eval.progress import Progress, reported
+from worldatlas_eval.results import store
+from worldatlas_eval.results.aggregate import ScoreTable
+from worldatlas_eval.results.audit import DEFAULT_CASES, Audit, pick_cases
+from worldatlas_eval.results.leaderboard import stored_leaderboard
+from worldatlas_eval.results.ranking import rank_models
+from worldatlas_eval.run.score import require_positive
+
+PICTURE_CHOICES = ("some", "all", "none")
+
+
+@dataclass(frozen=True)
+class Report:
+    index: Path
+    rebuilt: int  # sample pages and sets of pictures that had to be made
+    ply_files: list[Path]
+    notices: list[str]
+
+
+def report(
+    out: str | Path = DEFAULT_OUT,
+    *,
+    pictures: str = "some",
+    samples: Iterable[str] = (),
+    ply: bool = False,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Builds or updates OUT/report. The arguments are the options of `wa-eval report`."""
+    require_positive(workers=workers)
+    models, folder = store.read_models(Path(out)), OutDir(out)
+    named = {samples} if isinstance(samples, str) else set(samples)
+    _require_valid(models, pictures, named, ply)
+    by_model = {model.name: shown_rollouts(model) for model in models}
+    rollouts = [rollout for listed in by_model.values() for rollout in listed]
+    audit = pick_cases(models, _audit_size(folder))
+    chosen = gallery.default_choice(by_model, audit) if pictures == "some" else set()
+    chosen |= {(one.model, one.record.sample_id) for one in rollouts if pictures == "all"}
+
+    with folder.locked(REPORT_FOLDER):
+        site = Site(folder)
+        try:
+            gallery.make_pictures(site, rollouts, chosen, named, ply, workers, progress)
+            for rollout in reported(rollouts, len(rollouts), progress):
+                shown = (rollout.fingerprint, sorted(rollout.pictures), rollout.picture_problem, rollout.video_moved)
+                site.page(rollout.page, f"{design_fingerprint()} {shown}", partial(render_sample, rollout))
+            rebuilt = site.written
+            site.put("overview", "", dict(_overview_pages(folder, models, by_model, audit)) | static_files())
+            site.sweep()
+        finally:
+            site.save()
+
+    exported = (one for one in rollouts if ply and one.record.sample_id in named)
+    ply_files = [site.root / one.folder / name for one in exported for name in one.pictures if name.endswith(".ply")]
+    notices = list(_notices(by_model))
+    if ply and not ply_files:
+        notices.append("No PLY was written: the chosen samples have no scene F1, or their files have moved.")
+    return Report(site.root / "index.html", rebuilt, ply_files, notices)
+
+
+def _require_valid(models: Sequence[store.StoredModel], pictures: str, samples: set[str], ply: bool) -> None:
+    if pictures not in PICTURE_CHOICES:
+        raise UsageError(unknown_name("choice of --pictures", pictures, PICTURE_CHOICES))
+    known = {record.sample_id for model in models for record in model.records}
+    if unknown := sorted(samples - known):
+        raise UsageError(unknown_name("sample", unknown[0], sorted(known)))
+    if ply and not samples:
+        raise UsageError("--ply exports the clouds of the samples named with --sample. Name at least one.")
+    if ply:
+        try:
+            import_open3d()
+        except NotApplicable as error:
+            raise UsageError(error.message) from error
+
+
+def _audit_size(folder: OutDir) -> int:
+    with suppress(UsageError, ValueError):
+        return max(DEFAULT_CASES, *map(len, store.read_document(folder.path / AUDIT_FILE, Audit).cases.values()), 0)
+    return DEFAULT_CASES
+
+
+def _overview_pages(
+    folder: OutDir, models: Sequence[store.StoredModel], by_model: dict[str, list[ShownRollout]], audit: Audit
+) -> Iterator[tuple[str, bytes]]:
+    stored = stored_leaderboard(folder)
+    board = rank_models(models, stored.seed if stored else 0)
+    current = stored and (stored.models, stored.provisional) == (board.models, board.provisional)
+    rows = {row.model: row for row in board.provisional} | {row.model: row for row in board.models}
+    official = {row.model for row in board.models}
+    curves = pooled_curves({one.name: ScoreTable(one.records, one.name not in official) for one in models})
+    order = dict.fromkeys(row.model for row in board.models + board.provisional)
+    charts = {name: (pooled_chart(name, curves), curves[name].rollouts) for name in order if name in curves}
+    shared = {"board": board, "charts": charts, "official": official}
+
+    changes = stored.changes if stored and current else None
+    moved = sum(rollout.video_moved for listed in by_model.values() for rollout in listed)
+    ordered = [rows[name] for name in order]
+    config = models[0].summary.config.name
+    yield (
+        "index.html",
+        render("index.html", "index.html", changes=changes, moved=moved, rows=ordered, config=config, **shared),
+    )
+    by_key = {(one.model, one.record.sample_id): one for listed in by_model.values() for one in listed}
+    yield "audit.html", render("audit.html", "audit.html", audit=audit, rollouts=by_key)
+    for model in models:
+        page, context = f"{model_folder(model.name)}/index.html", {"row": rows[model.name], "summary": model.summary}
+        yield page, render("model.html", page, rollouts=by_model[model.name], **context, **shared)
+
+
+def _notices(by_model: dict[str, list[ShownRollout]]) -> Iterator[str]:
+    for model, rollouts in by_model.items():
+        if moved := sum(rollout.video_moved for rollout in rollouts):
+            yield f"{model}: {moved} of its videos have moved since they were scored, and get no new pictures."
+        yield from (
+            f"{model}, {one.record.sample_id}: {one.picture_problem}" for one in rollouts if one.picture_problem
+        )

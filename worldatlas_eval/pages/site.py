@@ -1,0 +1,57 @@
+"""The report's folder, and a ledger of what each part of it was made from."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from worldatlas_eval.outdir import REPORT_FOLDER, CacheFile, OutDir
+
+
+class _Part(msgspec.Struct, array_like=True, gc=False):
+    key: str
+    files: list[str]
+
+
+class Site:
+    def __init__(self, out: OutDir) -> None:
+        self._out, self.root = out, out.path / REPORT_FOLDER
+        self._ledger_file = CacheFile(out, "report")
+        self._ledger = self._ledger_file.read(dict[str, _Part]) or {}
+        self._present = {
+            str(path.relative_to(self.root).as_posix()) for path in (self.root / "models").rglob("*") if path.suffix
+        }
+        self._kept: dict[str, _Part] = {}
+        self.written = 0
+
+    def reuse(self, part: str, key: str) -> list[str] | None:
+        """The part's files, if they are all there and were made from `key`."""
+        known = self._ledger.get(part)
+        if known and known.key == key and self._present.issuperset(known.files):
+            self._kept[part] = known
+            return known.files
+        return None
+
+    def put(self, part: str, key: str, files: Mapping[str, bytes]) -> None:
+        if self._ledger.pop(part, None):
+            # Until it is saved again, the ledger would vouch for files that have changed.
+            Path(self._ledger_file.path).unlink(missing_ok=True)
+        self._out.write({self.root / name: content for name, content in files.items()}, durable=False)
+        self._kept[part] = _Part(key, list(files))
+        self.written += 1
+
+    def page(self, name: str, key: str, render: Callable[[], bytes]) -> None:
+        if self.reuse(name, key) is None:
+            self.put(name, key, {name: render()})
+
+    def save(self) -> None:
+        self._ledger_file.write(self._ledger | self._kept)
+
+    def sweep(self) -> None:
+        """Removes the pages and pictures of models and samples that are gone, so that they are not published."""
+        self._ledger = {}
+        for name in self._present - {name for part in self._kept.values() for name in part.files}:
+            with suppress(OSError):
+                (self.root / name).unlink()
+                (self.root / name).parent.rmdir()
