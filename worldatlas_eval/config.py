@@ -1,7 +1,8 @@
 """YAML configs: a user's changes on top of a shipped one."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,6 +49,17 @@ def with_weights(config: Config, dino_weights: str | Path | None, texture_weight
     named = {"dino_weights": dino_weights, "texture_weights": texture_weights}
     paths = {key: str(Path(path).expanduser().absolute()) for key, path in named.items() if path}
     return msgspec.structs.replace(config, settings=msgspec.structs.replace(config.settings, **paths))
+
+
+def stored_settings(stored: Mapping[str, Any]) -> Settings:
+    """The settings in a summary or an audit, with the default for any key that its release did not have."""
+    current = msgspec.structs.asdict(_default_settings())
+    return _typed({key: stored.get(key, value) for key, value in current.items()}, Settings, Path("stored"), "settings")
+
+
+@cache
+def _default_settings() -> Settings:
+    return load_config().settings
 
 
 def _layers(path: Path) -> list[tuple[Path, dict[str, Any]]]:

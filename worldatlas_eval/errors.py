@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 ReasonCode: TypeAlias = Literal[
     "missing_video",
@@ -47,6 +47,8 @@ class NotApplicable(WaEvalError):
     """A metric cannot be measured on this rollout."""
 
     def __init__(self, code: ReasonCode, message: str, details: dict[str, Any] | None = None) -> None:
+        if code not in get_args(ReasonCode):  # a plug-in's own code would make records that nothing can read
+            raise ValueError(unknown_name("reason code", code, get_args(ReasonCode)))
         super().__init__(code, message, details)
         self.details = details or {}
         self.code: ReasonCode = code

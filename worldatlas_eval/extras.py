@@ -1,5 +1,6 @@
 """Optional dependencies, imported on use."""
 
+import importlib
 from types import ModuleType
 
 from worldatlas_eval.errors import NotApplicable, UsageError
@@ -11,18 +12,16 @@ def _advice(extra: str) -> str:
 
 def import_open3d() -> ModuleType:
     try:
-        import open3d
+        return importlib.import_module("open3d")
     except (ImportError, OSError) as error:
         raise NotApplicable(
             "backend_unavailable",
             f"PLY and PCD files need Open3D ({error}). {_advice('open3d')}. On Linux it also needs libusb and libGL.",
         ) from error
-    return open3d  # type: ignore[no-any-return]
 
 
 def import_distributed() -> ModuleType:
     try:
-        import distributed
+        return importlib.import_module("distributed")
     except ImportError as error:
         raise UsageError(f"--scheduler needs dask.distributed. {_advice('cluster')}") from error
-    return distributed  # type: ignore[no-any-return]

@@ -40,7 +40,7 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
 def completed(sample: Sample) -> Sample:
     """Fills in the loop and its prompt, where the id or the camera path tells them."""
     by_path = (name for name, steps in CAMERA_PATHS.items() if steps == sample.camera_path)
-    loop = sample.loop or loop_of(sample.sample_id) or next(by_path, None)
+    loop = sample.loop or loop_of(sample.sample_id) or loop_of(sample.stem) or next(by_path, None)
     standard = PROMPTS.get(loop or "")
     prompt = sample.prompt_target or standard
     source = sample.prompt_source or (prompt and (PROMPT_SOURCE if prompt == standard else "prompt_target"))

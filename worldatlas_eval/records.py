@@ -4,7 +4,6 @@ from typing import Annotated, Any, Generic, Literal, TypeAlias, TypeVar
 
 from msgspec import Meta, Struct
 
-from worldatlas_eval.config import Config
 from worldatlas_eval.errors import ReasonCode
 from worldatlas_eval.manifest import Sample
 
@@ -61,6 +60,14 @@ class MetricSummary(Struct, frozen=True, kw_only=True):
     reasons: Annotated[dict[str, int], Meta(description="Samples that are not applicable, by reason code.")]
 
 
+class StoredConfig(Struct, frozen=True):
+    """A resolved config. Its keys are untyped, so that it still opens when a later release has others."""
+
+    name: str
+    settings: dict[str, Any]
+    normalization: dict[str, dict[str, Any]]
+
+
 class Summary(Struct, frozen=True, kw_only=True):
     """A model's aggregates, and what made them."""
 
@@ -76,7 +83,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     provisional: Annotated[
         dict[str, MetricSummary] | None, Meta(description="The same with estimated poses counted, if there are any.")
     ]
-    config: Config
+    config: StoredConfig
     config_fingerprint: Annotated[str, Meta(description="A hash of `protocol`.")]
     protocol: Annotated[dict[str, Any], Meta(description="What must be equal for two models to be ranked together.")]
     weights: Annotated[dict[str, str], Meta(description="Each network's weights: a SHA-256, or a name on the hub.")]

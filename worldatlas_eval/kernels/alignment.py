@@ -92,7 +92,8 @@ def _hidden(first: Visit, revisit: Visit, warp: _Warp, motion: Floats) -> Mask:
     intruder = back.inside & (nearest_around > 0) & (back.nearness > nearest_around * (1 + DEPTH_TOLERANCE))
     behind: Mask = (warp.nearness > 0) & (warp.fetch(revisit.nearness) > warp.nearness * (1 + DEPTH_TOLERANCE))
     # The intruder's outline belongs to it.
-    return behind & (warp.fetch(cv2.dilate(intruder.view(np.uint8), np.ones((3, 3), np.uint8))) == 0)
+    intruded: Mask = warp.fetch(cv2.dilate(intruder.view(np.uint8), np.ones((3, 3), np.uint8))) > 0
+    return behind & ~intruded
 
 
 def _refined(first: Visit, revisit: Visit, motion: Floats, bounds: Bounds) -> Floats | None:

@@ -29,13 +29,14 @@ def dino_crop(frame: Image) -> Image:
 
 def dino_similarity(one: Floats, other: Floats) -> float:
     """(cosine + 1) / 2 of two embeddings."""
-    one, other = one.astype(np.float64), other.astype(np.float64)
-    return clamp((one @ other / math.sqrt((one @ one) * (other @ other)) + 1) / 2)
+    a, b = one.astype(np.float64), other.astype(np.float64)
+    return clamp((float(a @ b) / math.sqrt(float(a @ a) * float(b @ b)) + 1) / 2)
 
 
 def mean_lab(frame: Image) -> Floats:
     """The frame's mean in OpenCV's 8-bit CIELAB, with L on 0 to 100."""
-    return np.array(cv2.mean(cv2.cvtColor(frame, cv2.COLOR_RGB2LAB))[:3]) * (100 / 255, 1, 1)
+    lightness, a, b, _ = cv2.mean(cv2.cvtColor(frame, cv2.COLOR_RGB2LAB))
+    return np.array([lightness * 100 / 255, a, b])
 
 
 def mean_squared_error(one: Image, other: Image) -> float:

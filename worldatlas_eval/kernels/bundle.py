@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.transform import Rotation
 
-from worldatlas_eval.arrays import Floats, Ints
+from worldatlas_eval.arrays import Array, Floats, Ints
 from worldatlas_eval.kernels.motion import projection, robust_weights
 
 STEPS = 25
@@ -28,7 +28,7 @@ class Bundle:
         later = cameras != self._anchors[corners]
         self._cameras, self._corners, self._seen = cameras[later], corners[later], all_rays[later, :2]
         self._nearness = np.ones(len(self._ids))
-        self._information = np.zeros(len(self._ids))
+        self._information: Array = np.zeros(len(self._ids))
 
     def nearness_from(self, camera: int, ids: Ints) -> tuple[Floats, Floats]:
         """1 / depth of these corners in one camera, and how many pixels each would move if that doubled."""

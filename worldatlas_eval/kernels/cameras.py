@@ -8,7 +8,8 @@ from worldatlas_eval.arrays import Array, Floats
 def on_grid(camera: Floats, size: tuple[int, int], new_size: tuple[int, int]) -> Floats:
     """The camera for the same picture at another (width, height). Pixel centres are at whole numbers."""
     x, y = new_size[0] / size[0], new_size[1] / size[1]
-    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]]) @ camera
+    scaled: Floats = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]]) @ camera
+    return scaled
 
 
 def back_project(u: Array, v: Array, z: Array, camera: Floats) -> Floats:

@@ -41,7 +41,7 @@ class _Leg:
         self.views, self._origin = views, origin
         points = []
         for view in views:
-            rows, columns = np.indices(view.depth.shape)
+            columns, rows = np.meshgrid(*map(np.arange, view.depth.shape[::-1]))
             points.append(transformed(back_project(columns, rows, view.depth, view.camera), origin @ view.pose))
         self.points = np.reshape(points, (-1, 3)).astype(np.float32)
         self.depths = np.ravel([view.depth for view in views])

@@ -38,7 +38,9 @@ def turn(rotation_vector: Floats) -> Floats:
 
 def robust_weights(errors: Floats, least_scale: float) -> Floats:
     """Cauchy weights at a scale that tightens as the fit improves, so that things which move lose their say."""
-    return 1 / (1 + (errors / max(float(np.median(errors)), least_scale)) ** 2)
+    scale = max(float(np.median(errors)), least_scale)
+    weights: Floats = 1 / (1 + (errors / scale) ** 2)
+    return weights
 
 
 def fit_motion(

@@ -98,7 +98,8 @@ def _average(steps: Floats) -> Floats:
 
 def _follow(sightings: Sequence[Sighting], stride: Stride, camera: Floats, nearness: Floats) -> Iterator[Floats]:
     """The pose of each of the stride's later sightings in the frame of its first, given its corners' nearness."""
-    key, motion = sightings[stride.start], np.eye(4)
+    key = sightings[stride.start]
+    motion: Floats = np.eye(4)
     for sighting in sightings[stride.start + 1 : stride.stop + 1]:
         ids, before, after = key.shared_with(sighting)
         near = nearness[np.searchsorted(key.ids, ids)]

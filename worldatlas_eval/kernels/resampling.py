@@ -23,7 +23,7 @@ def resized_window(picture: Image, size: tuple[int, int], corner: tuple[int, int
 def _filtered(lines: Image, sources: Ints, weights: Floats, shift: int) -> Image:
     flat = lines.reshape(len(lines), -1)
     sums = np.stack([weight @ flat[source].astype(np.float64) for source, weight in zip(sources, weights, strict=True)])
-    rounded = (sums.astype(np.int32) + (1 << shift - 1)) >> shift
+    rounded: Ints = (sums.astype(np.int32) + (1 << shift - 1)) >> shift
     return np.clip(rounded, 0, 255).astype(np.uint8).reshape(len(sources), *lines.shape[1:])
 
 

@@ -16,7 +16,7 @@ C2 = (0.03 * 255) ** 2
 STRIP_PIXELS = 80_000
 
 
-def gaussian_blur(plane: Floats) -> Any:
+def gaussian_blur(plane: Image) -> Any:
     return cv2.GaussianBlur(plane, (WINDOW, WINDOW), SIGMA, borderType=cv2.BORDER_REFLECT_101)
 
 

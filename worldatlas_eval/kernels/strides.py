@@ -1,5 +1,6 @@
 """Cutting followed corners into strides between keyframes, and telling turns on the spot from walks."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -19,6 +20,9 @@ LEAST_ERROR_PIXELS = 0.1
 TURN_ERROR_PIXELS = 0.12
 TURN_ERROR_SHARE = 0.01
 ROUGH_TURN_ERROR_SHARE = 0.08
+ROUGHNESS_ALLOWED = 5.0
+# A shorter walk amid turns is something that moved in the scene.
+MIN_WALK_SECONDS = 1.0
 USUAL_FIELD_OF_VIEW, FIELDS_OF_VIEW = 65.0, (30.0, 120.0)
 STRIDES_FOR_FOCAL = 24
 
@@ -29,6 +33,7 @@ Kind = Literal["still", "turn", "walk", "lost"]
 class Stride:
     start: int  # places among the sightings
     stop: int
+    seconds: float
     before: Floats  # pixels of the corners followed all the way; none if tracking was lost
     after: Floats
 
@@ -49,13 +54,15 @@ def cut_strides(sightings: Sequence[Sighting], fps: float) -> list[Stride]:
     start = 0
     while start < len(sightings) - 1:
         key = sightings[start]
-        stride = Stride(start, start + 1, key.pixels[:0], key.pixels[:0])
+        stride = Stride(
+            start, start + 1, (sightings[start + 1].frame - key.frame) / fps, key.pixels[:0], key.pixels[:0]
+        )
         for stop in range(start + 1, len(sightings)):
             _, before, after = key.shared_with(sightings[stop])
             if len(before) < (MIN_FOLLOWED if stop == start + 1 else max(MIN_FOLLOWED, 0.5 * len(key.ids))):
                 break
-            stride = Stride(start, stop, before, after)
-            if stride.flow >= STRIDE_PIXELS or sightings[stop].frame - key.frame >= STRIDE_SECONDS * fps:
+            stride = Stride(start, stop, (sightings[stop].frame - key.frame) / fps, before, after)
+            if stride.flow >= STRIDE_PIXELS or stride.seconds >= STRIDE_SECONDS:
                 break
         strides.append(stride)
         start = stride.stop
@@ -89,7 +96,7 @@ def classify(strides: Sequence[Stride], camera: Floats) -> list[Kind]:
     # Generated video is never quite rigid, so the video's own clearest turns set the standard.
     shares = [error / one.flow for one, error in zip(strides, errors, strict=True) if one.flow >= STRIDE_PIXELS / 3]
     shares = [share for share in shares if share <= ROUGH_TURN_ERROR_SHARE]
-    allowed = max(TURN_ERROR_SHARE, 2 * float(np.median(shares))) if shares else TURN_ERROR_SHARE
+    allowed = max(TURN_ERROR_SHARE, ROUGHNESS_ALLOWED * float(np.median(shares))) if shares else TURN_ERROR_SHARE
 
     def kind(stride: Stride, error: float) -> Kind:
         if not len(stride.before):
@@ -98,4 +105,9 @@ def classify(strides: Sequence[Stride], camera: Floats) -> list[Kind]:
             return "still"
         return "turn" if error <= TURN_ERROR_PIXELS + allowed * stride.flow else "walk"
 
-    return list(map(kind, strides, errors))
+    kinds: list[Kind] = []
+    for found, run in itertools.groupby(zip(map(kind, strides, errors), strides, strict=True), lambda both: both[0]):
+        seconds = [stride.seconds for _, stride in run]
+        brief = found == "walk" and sum(seconds) < MIN_WALK_SECONDS and len(seconds) < len(strides)
+        kinds += ["turn" if brief else found] * len(seconds)
+    return kinds

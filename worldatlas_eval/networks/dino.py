@@ -64,7 +64,7 @@ class _Linear:
     def __call__(self, tokens: torch.Tensor) -> torch.Tensor:
         tokens = tokens.to(self._bias.dtype)
         if self._packed:
-            fused = ("gelu", [], "none") if self._gelu else ("none", [], "")
+            fused: tuple[str, list[float], str] = ("gelu", [], "none") if self._gelu else ("none", [], "")
             result: torch.Tensor = torch.ops.mkldnn._linear_pointwise(tokens, self._weight, self._bias, *fused)
             return result
         result = functional.linear(tokens, self._weight, self._bias)
@@ -82,7 +82,8 @@ class _Block:
 
     def __call__(self, tokens: torch.Tensor, outputs: int) -> torch.Tensor:
         """The block's result for the first `outputs` tokens."""
-        queries, keys, values = self._qkv(self._norm1(tokens)).unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
+        projected = self._qkv(self._norm1(tokens)).view(*tokens.shape[:2], 3, self._heads, -1)
+        queries, keys, values = projected.permute(2, 0, 3, 1, 4)
         attended = _attention(queries[:, :, :outputs], keys, values).transpose(1, 2).flatten(2)
         tokens = tokens[:, :outputs] + self._project(attended)
         return tokens.add_(self._narrow(self._widen(self._norm2(tokens))))
@@ -94,4 +95,4 @@ def _attention(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) 
     # At 257 tokens, two plain products beat torch's fused CPU kernel. Softmax ignores the keys' mean, which
     # would use up most of a bfloat16 logit's precision.
     keys = keys - keys.mean(dim=2, keepdim=True)
-    return (queries * queries.shape[-1] ** -0.5 @ keys.transpose(2, 3)).softmax(-1) @ values
+    return (queries / math.sqrt(queries.shape[-1]) @ keys.transpose(2, 3)).softmax(-1) @ values

@@ -79,7 +79,7 @@ def _view_from_above(score: CloudScore, first_pose: Floats) -> Floats:
     zoom = 0.92 * np.min(CLOUD_SIZE / np.maximum(high - low, 1e-9))
     fit = np.diag([zoom, zoom, zoom, 1])
     fit[:2, 3] = np.divide(CLOUD_SIZE, 2) - zoom * (low + high) / 2
-    return fit @ view
+    return np.asarray(fit @ view, np.float64)
 
 
 def _splat(points: Floats, colours: Array) -> bytes:

@@ -31,7 +31,7 @@ def _sentence(metric: str, details: dict[str, Any], settings: Settings) -> str:
                 return "The camera left, and never came back to a pose it had been in."
             return f"The camera left, and {details['strict_pairs']} later poses came back to an earlier one."
         case "memory_revisit_fidelity":
-            return f"Over {len(pairs)} pairs, DINOv2 similarity is {average('dino_similarity')} and SSIM {average('ssim')}."
+            return f"Over {len(pairs)} pairs, DINOv2 gives {average('dino_similarity')} and SSIM {average('ssim')}."
         case "memory_scene_f1" | "scene_memory_f1" | "memory_covisible_f1":
             shares = f"{1 - details['retention']:.0%} of the first visit's points are lost, "
             shares += f"and {1 - details['precision']:.0%} of the second's are new."
@@ -46,7 +46,7 @@ def _sentence(metric: str, details: dict[str, Any], settings: Settings) -> str:
             fit = f"{details['floor']:.2f}, in {details['half_life_seconds']:.1f} s (R² {details['r_squared']:.2f})"
             return f"Fidelity falls half-way to its floor, {fit}."
         case "memory_revisit_consistency":
-            return f"The ends agree to {details['closure']:.2f}. Progress away from the start is {details['progress']:.2f}."
+            return f"The ends agree to {details['closure']:.2f}. Progress in between is {details['progress']:.2f}."
         case "memory_aligned_fidelity":
             return f"Brought into one view, {details['comparable_share']:.0%} of each pair could be compared."
     return ""

@@ -62,8 +62,8 @@ def make_pictures(
         for (rollout, level, _), drawing in reported(running, len(orders), progress):
             rollout.picture_problem = drawing.problem and rollout.public(drawing.problem)
             if drawing.files:
-                files = {f"{rollout.folder}/{name}": content for name, content in drawing.files.items()}
-                site.put(rollout.folder, "incomplete" if drawing.problem else _key(rollout, level), files)
+                drawn = {f"{rollout.folder}/{name}": content for name, content in drawing.files.items()}
+                site.put(rollout.folder, "incomplete" if drawing.problem else _key(rollout, level), drawn)
                 rollout.pictures = list(drawing.files)
 
 
@@ -81,7 +81,7 @@ def _order(rollout: ShownRollout, finder: SidecarFinder, level: int) -> Order | 
     if (worst := rollout.worst_pair()) is not None:
         places.add(worst)
     pairs = {place: frames[place] for place in sorted(places)}
-    files, settings = finder.files_of(record.prediction_path or ""), rollout.summary.config.settings
+    files, settings = finder.files_of(record.prediction_path or ""), rollout.settings
     return Order(files, sample_of(record), settings, record.prediction_sha256, pairs, scene_f1, ply=level == 2)
 
 

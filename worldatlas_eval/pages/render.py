@@ -57,7 +57,7 @@ def render(template: str, page: str, **context: Any) -> bytes:
 
 def render_sample(rollout: ShownRollout) -> bytes:
     details = {metric: rollout.details(metric) for metric in rollout.record.metrics}
-    settings, pairs = rollout.summary.config.settings, rollout.pairs()
+    settings, pairs = rollout.settings, rollout.pairs()
     gate, scene = details.get(GATE, {}), details.get("memory_scene_f1", {})
     by_metric = {metric: found["per_pair"] for metric, found in details.items() if found.get("per_pair")}
     by_metric.pop("memory_half_life", None)  # its pairs are fidelity's

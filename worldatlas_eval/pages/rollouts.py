@@ -8,12 +8,14 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from worldatlas_eval.config import stored_settings
 from worldatlas_eval.errors import FAILURES
 from worldatlas_eval.outdir import short_hash
 from worldatlas_eval.pages.words import slug, without_paths
 from worldatlas_eval.records import Record, Summary
 from worldatlas_eval.results.aggregate import ScoreTable, gate_of, mean
 from worldatlas_eval.results.store import StoredModel, details_of
+from worldatlas_eval.settings import Settings
 
 _PAIR_METRICS = ("memory_revisit_fidelity", "memory_rendering_recovery", "memory_geometric_closure")
 
@@ -22,6 +24,7 @@ _PAIR_METRICS = ("memory_revisit_fidelity", "memory_rendering_recovery", "memory
 class ShownRollout:
     model: str
     summary: Summary
+    settings: Settings
     record: Record[Raw]
     score: float | None  # the mean of its headline task scores, if all are known
     pictures: list[str] = field(default_factory=list)  # file names in its folder
@@ -89,11 +92,13 @@ def model_folder(model: str) -> str:
 def shown_rollouts(model: StoredModel) -> list[ShownRollout]:
     """Worst first. Those with no score come last."""
     official, provisional = (ScoreTable(model.records, flag) for flag in (False, True))
-    shown = []
+    shown, settings = [], stored_settings(model.summary.config.settings)
     for row, record in enumerate(model.records):
         table = provisional if record.estimated_poses else official
         scores = [table.task_scores(metric)[row] for metric in table.headline]
-        shown.append(ShownRollout(model.name, model.summary, record, None if None in scores else mean(scores)))
+        shown.append(
+            ShownRollout(model.name, model.summary, settings, record, None if None in scores else mean(scores))
+        )
 
     def badness(rollout: ShownRollout) -> tuple[bool, float]:
         known = mean(result.normalized for result in rollout.record.metrics.values())

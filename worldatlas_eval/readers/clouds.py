@@ -1,6 +1,8 @@
 """Point cloud files."""
 
+import io
 import re
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,8 @@ from worldatlas_eval.extras import import_open3d
 from worldatlas_eval.readers.guard import invalid, reading
 from worldatlas_eval.readers.npy import read_array
 from worldatlas_eval.readers.tables import read_table
+
+HEADER_BYTES = 2**16
 
 
 def read_cloud(path: Path) -> Floats:
@@ -36,17 +40,20 @@ def _points(path: Path, stored: Array) -> Floats:
 
 
 def _read_through_open3d(path: Path) -> Array:
-    with reading(path, "a point cloud", limits.ARRAY_BYTES), path.open("rb") as file:
-        counts = re.findall(rb"^(?:element vertex|POINTS) +(\d{1,30})", file.read(2**16), re.MULTILINE)
-    if not counts:
-        raise invalid(path, "its header gives no number of points.")
-    count = int(counts[0])
-    limits.require_within(path, count, limits.CLOUD_POINTS, "points")
-    open3d = import_open3d()
-    # Open3D pads a cut file with zeros, and says so only in a warning. Its tensor reader returns nothing.
     with reading(path, "a point cloud", limits.ARRAY_BYTES):
-        cloud = open3d.t.io.read_point_cloud(str(path), format=path.suffix[1:].lower())
-        points: Array = np.zeros((0, 3)) if cloud.is_empty() else cloud.point.positions.numpy()
-    if len(points) != count or not count:
-        raise invalid(path, f"truncated or damaged: its header gives {count} points, and {len(points)} could be read.")
+        content = path.read_bytes()
+    declared = re.search(rb"^(?:element vertex|POINTS) +(\d{1,30})", content[:HEADER_BYTES], re.MULTILINE)
+    header_end = re.search(rb"^(?:end_header|DATA \w+)\s", content[:HEADER_BYTES], re.MULTILINE)
+    if not declared or not header_end:
+        raise invalid(path, "it has no PLY or PCD header with a number of points.")
+    count = int(declared[1])
+    limits.require_within(path, count, limits.CLOUD_POINTS, "points")
+    # Open3D fills up a file that was cut short. For binary files it prints a warning, and for text not even that.
+    as_text = re.search(rb"^(?:format|DATA) ascii", content[: header_end.end()], re.MULTILINE)
+    cut_short = as_text and content[header_end.end() :].strip().count(b"\n") + 1 < count
+    open3d = import_open3d()
+    with reading(path, "a point cloud", limits.ARRAY_BYTES), redirect_stdout(io.StringIO()) as printed:
+        points = np.asarray(open3d.io.read_point_cloud(str(path), format=path.suffix[1:].lower()).points)
+    if cut_short or "failed" in printed.getvalue() or len(points) != count:
+        raise invalid(path, f"truncated or damaged: it does not hold the {count} points that its header gives.")
     return points

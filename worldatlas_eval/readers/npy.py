@@ -138,7 +138,7 @@ def _skip(stream: IO[Any], count: int) -> None:
 
 
 @contextmanager
-def _opened(path: Path, member: str | None) -> Iterator[tuple[IO[Any], int]]:
+def _opened(path: Path, member: str | None) -> Iterator[tuple[Any, int]]:
     with reading(path, "a NumPy array", limits.STACK_BYTES), ExitStack() as stack:
         file = stack.enter_context(path.open("rb"))
         if member is None:
@@ -146,7 +146,7 @@ def _opened(path: Path, member: str | None) -> Iterator[tuple[IO[Any], int]]:
             return
         archive = stack.enter_context(zipfile.ZipFile(file))
         entry = archive.getinfo(member)
-        stream: Any = stack.enter_context(archive.open(entry))
+        stream = stack.enter_context(archive.open(entry))
         yield (_Inflater(file, entry) if entry.compress_type == zipfile.ZIP_DEFLATED else stream), entry.file_size
 
 

@@ -1,6 +1,7 @@
 """Pose files: WorldAtlas and ViPE arrays, `.npz` archives, and TUM and KITTI text."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -102,7 +103,7 @@ def _text_poses(path: Path) -> tuple[Floats, Floats | None]:
     return _rigid(path, matrices), table[:, 0]
 
 
-def _require_all(path: Path, good: Array, problem: str) -> None:
+def _require_all(path: Path, good: Any, problem: str) -> None:
     if not good.all():
         bad = np.flatnonzero(~good)
         raise invalid(path, f"pose {bad[0]} {problem} ({len(bad)} of {len(good)} poses).")
@@ -167,11 +168,9 @@ def _rows_at_times(path: Path, times: Floats, video: Video, settings: Settings) 
                 "Set `trajectory_time: seconds` or `frames` in the config.",
             )
         unit = "frames"
-    if unit == "frames":
-        positions = times
-    else:
-        # Clock times, as in the TUM data sets, count from the first pose.
-        positions = (times - times[0] if times[0] >= duration else times) * video.fps
+    # Clock times, as in the TUM data sets, count from the first pose.
+    seconds = times - times[0] if times[0] >= duration else times
+    positions = times if unit == "frames" else seconds * video.fps
     frames = np.rint(np.clip(positions, -1, 2**53)).astype(np.int64)
     nearest_first = np.lexsort((np.abs(positions - frames), frames))
     rows = nearest_first[np.unique(frames[nearest_first], return_index=True)[1]]

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import av
 import av.logging
@@ -16,6 +17,8 @@ from worldatlas_eval import limits
 from worldatlas_eval.arrays import Image, Ints
 from worldatlas_eval.errors import NotApplicable
 from worldatlas_eval.readers.guard import invalid, reading
+
+Packets: TypeAlias = "Iterator[av.Packet[Any]]"
 
 # The demuxer is chosen by content, so without these a playlist named .mp4 would open other files and URLs.
 _OPEN_OPTIONS = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "none"}
@@ -118,7 +121,7 @@ class Video:
     def _require_small(self, width: int, height: int) -> None:
         limits.require_within(self.path, width * height, limits.FRAME_PIXELS, f"pixels ({width} x {height})")
 
-    def _packets(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    def _packets(self, container: InputContainer, stream: av.VideoStream) -> "Packets":
         for count, packet in enumerate((packet for packet in container.demux(stream) if packet.size), 1):
             self._pulse()
             limits.require_within(self.path, count, limits.FRAMES, "frames or more")
@@ -157,7 +160,7 @@ class Video:
         wanted = dict(zip(index.timestamps[numbers].tolist(), numbers, strict=True))
         # The first packet carries encoder notes that change how the rest decodes.
         needed = {0}.union(*(range(index.keyframe_packets[n], index.packets[n] + 1) for n in numbers))
-        frames = {}
+        frames: dict[int, Frame] = {}
         with self._opened() as (container, stream), suppress(av.FFmpegError):
             decoder = stream.codec_context
             for place, packet in zip(range(max(needed) + 1), self._packets(container, stream), strict=False):
@@ -190,7 +193,7 @@ class Video:
         return Frame(frame)
 
 
-def _then_none(packets: Iterator[av.Packet]) -> Iterator[av.Packet | None]:
+def _then_none(packets: "Packets") -> Iterator[Any]:
     """None tells the decoder to give up the frames that it still holds."""
     yield from packets
     yield None

@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct
 
@@ -15,7 +15,6 @@ from worldatlas_eval.outdir import AUDIT_FILE, DEFAULT_OUT, OutDir
 from worldatlas_eval.records import FORMAT, Record, Status
 from worldatlas_eval.results import store
 from worldatlas_eval.results.aggregate import gate_of
-from worldatlas_eval.settings import Settings
 
 DEFAULT_CASES = 6
 
@@ -49,7 +48,7 @@ class Provenance(Struct, frozen=True):
     results_folder: str
     vipe_results: str | None
     precision: str | None
-    settings: Settings
+    settings: dict[str, Any]
 
 
 class Audit(Struct, frozen=True):
@@ -77,7 +76,7 @@ def pick_cases(models: Sequence[store.StoredModel], most: int = DEFAULT_CASES) -
     for model in models:
         for record in model.records:
             by_sample[record.sample_id].append((model.name, record))
-    metrics = dict.fromkeys(metric for model in models for metric in model.summary.metrics)
+    metrics = dict.fromkeys(metric for model in models for record in model.records for metric in record.metrics)
     cases = {
         metric: _spread_over_loops([case for rows in by_sample.values() if (case := _widest(rows, metric))], most)
         for metric in metrics

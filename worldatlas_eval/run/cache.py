@@ -45,11 +45,11 @@ class Cache:
     def __init__(self, out: OutDir, model: str) -> None:
         self._out, self._model = out, model
 
-    def _file(self, sample_id: str) -> CacheFile:
+    def file(self, sample_id: str) -> CacheFile:
         return CacheFile(self._out, f"rollouts/{self._model}/{short_hash(sample_id)}")
 
     def load(self, sample_id: str) -> Entry | None:
-        return self._file(sample_id).read(Entry)
+        return self.file(sample_id).read(Entry)
 
     def store(
         self, sample_id: str, identity: Identity, outcomes: Mapping[str, Outcome], keys: Mapping[str, str]
@@ -61,4 +61,4 @@ class Cache:
                 earlier = entry.get(name, keys[name])
                 if not (outcome.transient and earlier and not earlier.transient):
                     entry.outcomes.setdefault(name, {})[keys[name]] = outcome
-            self._file(sample_id).write(entry)
+            self.file(sample_id).write(entry)

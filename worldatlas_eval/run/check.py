@@ -103,7 +103,8 @@ def _read(job: Job, engine: Engine) -> dict[str, Outcome]:
 
 def _weights(metrics: list[Metric], settings: Settings) -> tuple[list[str], dict[str, Reason]]:
     """Notices of weights still to be downloaded, and the metrics whose named weights file is not there."""
-    notices, reasons = [], {}
+    notices = []
+    reasons: dict[str, Reason] = {}
     for name, network in NETWORKS.items():
         users = [metric.name for metric in metrics if name in metric.networks(settings)]
         try:

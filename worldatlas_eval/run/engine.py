@@ -60,8 +60,10 @@ class Engine:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            for process in [*self._workers, *filter(None, [self._host])]:
-                process.close()
+            for worker in self._workers:
+                worker.close()
+            if self._host:
+                self._host.close()
 
     def require_device(self) -> None:
         """Raises UsageError if a GPU was asked for and is not there."""

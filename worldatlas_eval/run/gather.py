@@ -12,7 +12,7 @@ from worldatlas_eval.loops import SUITE
 from worldatlas_eval.metrics import all_metrics
 from worldatlas_eval.normalization import Normalization
 from worldatlas_eval.outdir import SCORES_FILE, SUMMARY_FILE, OutDir, short_hash
-from worldatlas_eval.records import FORMAT, MetricResult, Reason, Record, Summary
+from worldatlas_eval.records import FORMAT, MetricResult, Reason, Record, StoredConfig, Summary
 from worldatlas_eval.results import store
 from worldatlas_eval.results.aggregate import ScoreTable
 from worldatlas_eval.run.cache import Cache, Entry, carried_over
@@ -99,7 +99,7 @@ class Gatherer:
             gate_rate=table.gate_rate(),
             metrics=table.summaries(self.total),
             provisional=ScoreTable(records, provisional=True).summaries(self.total) if estimated else None,
-            config=self.config,
+            config=msgspec.convert(msgspec.to_builtins(self.config), StoredConfig),
             config_fingerprint=self.recipes.fingerprint,
             protocol=self.recipes.protocol,
             weights=self.recipes.weights,

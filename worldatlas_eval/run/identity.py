@@ -102,8 +102,9 @@ def identify(files: RolloutFiles, sample: Sample, known: Identity | None) -> Ide
     paths = {role: path for role in _ROLES if (path := getattr(files, role))}
     with suppress(NotApplicable):  # the metric that needs them will say what is wrong
         paths.update(zip(CLOUD_KEYS, map(str, named_cloud_paths(files, sample)), strict=False))
+    before = known.states if known else {}
     states = {
-        role: state_of(path, known and known.states.get(role), limits.VIDEO_BYTES if role == "video" else HASHED_BYTES)
+        role: state_of(path, before.get(role), limits.VIDEO_BYTES if role == "video" else HASHED_BYTES)
         for role, path in paths.items()
     }
     return Identity(files, _sample_key(sample), states)

@@ -52,10 +52,8 @@ def find_work(
     _require_usable_names(folders)
     models = [match(folder, samples, _vipe_folder(vipe_results, folder, len(folders))) for folder in folders]
     if all(rollout.reason and rollout.reason.code == "missing_video" for model in models for rollout in model.rollouts):
-        raise UsageError(
-            f"No video matches a sample of the manifest. It expects names like {models[0].rollouts[0].sample.stem}.mp4, "
-            f"and the first one found is {models[0].unmatched_videos[0]}."
-        )
+        expected, found = models[0].rollouts[0].sample.stem, models[0].unmatched_videos[0]
+        raise UsageError(f"No video matches the manifest. It expects names like {expected}.mp4, and found {found}.")
     return models
 
 

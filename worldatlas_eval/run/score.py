@@ -105,8 +105,9 @@ def score(
         for one in models:
             run.summaries[one.name], notices = gatherer.gather(one)
             run.notices += notices
-            absent = (rollout for rollout in one.rollouts if rollout.reason)
-            reasons |= {(one.name, row.sample.sample_id): dict.fromkeys(names, row.reason) for row in absent}
+            for rollout in one.rollouts:
+                if rollout.reason:
+                    reasons[one.name, rollout.sample.sample_id] = dict.fromkeys(names, rollout.reason)
     run.problems = [problem for key in sorted(reasons) for problem in problems_of(*key, reasons[key])]
     return run
 

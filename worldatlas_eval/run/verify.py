@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from worldatlas_eval.config import stored_settings
 from worldatlas_eval.metrics import all_metrics, select_metrics
 from worldatlas_eval.outdir import AUDIT_FILE, DEFAULT_OUT
 from worldatlas_eval.progress import Progress, reported
@@ -53,7 +54,7 @@ def verify_audit(
         made, side = audit.models[model], next(iter(sides.values()))
         files = SidecarFinder(made.results_folder, made.vipe_results).files_of(side.video_path or "")
         names = tuple(metric.name for metric in select_metrics(sides))
-        request = Request(files, samples[sample_id], made.settings, names, side.estimated_poses)
+        request = Request(files, samples[sample_id], stored_settings(made.settings), names, side.estimated_poses)
         jobs["fp32" if made.precision == "fp32" else "auto"].append(Job(model, request))
 
     drifts = []

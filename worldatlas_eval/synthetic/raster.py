@@ -32,7 +32,7 @@ class Scene:
         picture = np.zeros((height, width, 3), np.uint8)
         nearness = np.zeros((height, width), np.float32)
         columns = np.arange(width, dtype=np.float32)
-        for index, to_face, start, stop in zip(facing, to_faces, starts, stops, strict=True):
+        for index, to_face, start, stop in zip(facing.tolist(), to_faces, starts, stops, strict=True):
             rows = np.flatnonzero(start < stop)
             if not len(rows):
                 continue

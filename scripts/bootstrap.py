@@ -1,0 +1,50 @@
+"""Sets up .venv in this checkout with nothing but Python, then runs the tests or a wa-eval command.
+
+python3 scripts/bootstrap.py test [PYTEST OPTIONS]
+python3 scripts/bootstrap.py demo
+python3 scripts/bootstrap.py score RESULTS
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def install(requirement: str) -> None:
+    """Installs the checkout, unless that has been done since pyproject.toml last changed."""
+    wanted = hashlib.sha256(requirement.encode() + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    done = ENVIRONMENT / f"installed-{wanted[:16]}"
+    if done.exists():
+        return
+    print(f"Setting up {ENVIRONMENT}. The first time, this downloads PyTorch.", file=sys.stderr)
+    if not PYTHON.with_name("pip.exe" if os.name == "nt" else "pip").exists():
+        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    if subprocess.call([PYTHON, "-m", "pip", "install", "--editable", requirement], cwd=ROOT, stdout=sys.stderr):
+        sys.exit("pip could not install wa-eval. Its messages are above.")
+    done.touch()
+
+
+def main(arguments: "list[str]") -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036 - this runs before anything has checked the version
+        sys.exit(f"wa-eval needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    if not arguments:
+        sys.exit(__doc__)
+    if arguments[0] == "test":
+        install(".[dev]")
+        return subprocess.call([PYTHON, "-m", "pytest", "-n", "2", *arguments[1:]], cwd=ROOT)
+    install(".")
+    return subprocess.call([PYTHON.with_name("wa-eval"), *arguments])
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,64 @@
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import TINY
+
+from worldatlas_eval.errors import NotApplicable
+from worldatlas_eval.networks.weights import NETWORKS, fetch_weights
+from worldatlas_eval.services import Services
+from worldatlas_eval.synthetic import Rollout, render_rollout
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def rendered(tmp_path_factory):
+    """Renders a small rollout once, and gives its video. Tests that change files use `place`."""
+    videos = {}
+
+    def render(loop="yaw_loop_180", behaviour="perfect", seed=0, **changes):
+        rollout = Rollout(loop, behaviour, seed, **TINY | changes)
+        if rollout not in videos:
+            videos[rollout] = render_rollout(rollout, tmp_path_factory.mktemp(behaviour))
+        return videos[rollout]
+
+    return render
+
+
+@pytest.fixture
+def place(rendered, tmp_path):
+    """Copies a rendered rollout into a model's folder under tmp_path/results."""
+
+    def copy(model="model", *what, **changes):
+        video = rendered(*what, **changes)
+        shutil.copytree(video.parent, tmp_path / "results" / model, dirs_exist_ok=True)
+        return tmp_path / "results" / model / video.name
+
+    return copy
+
+
+@pytest.fixture
+def results(tmp_path):
+    return tmp_path / "results"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture(scope="session")
+def dino_weights():
+    try:
+        return fetch_weights(NETWORKS["dino"], None)
+    except NotApplicable as error:
+        pytest.skip(error.message)
+
+
+@pytest.fixture(scope="session")
+def fp32(dino_weights):
+    return Services("cpu", "fp32")

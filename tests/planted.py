@@ -1,0 +1,59 @@
+"""OUT folders with chosen scores, for testing what is made from records."""
+
+import msgspec
+from msgspec import Raw
+
+import worldatlas_eval as wa
+from worldatlas_eval.loops import CAMERA_PATHS
+from worldatlas_eval.manifest import Sample, completed
+from worldatlas_eval.outdir import OutDir
+from worldatlas_eval.records import FORMAT, MetricResult, Reason, Record, StoredConfig, Summary
+from worldatlas_eval.results.aggregate import GATE, MEMORY_METRICS
+from worldatlas_eval.run.recipes import Recipes
+
+LOOPS = list(CAMERA_PATHS)
+
+
+def result(value, status="official"):
+    if value is None:
+        return MetricResult(None, None, "not_applicable", "planted", Reason("missing_depth", "No depth."), Raw(b"{}"))
+    return MetricResult(value, value, status, "planted", None, Raw(b"{}"))
+
+
+def record(number, score, gate=1.0, estimated=False, **metrics):
+    """All four memory metrics get `score`, unless one is named."""
+    status = "experimental" if estimated else "official"
+    sample = completed(
+        Sample(sample_id=f"memory-{LOOPS[number % 6]}-{number:03d}", scene=("city", "forest")[number % 2])
+    )
+    values = {GATE: gate} | dict.fromkeys(MEMORY_METRICS, score) | metrics
+    results = {name: one if isinstance(one, MetricResult) else result(one, status) for name, one in values.items()}
+    fields = msgspec.structs.asdict(sample)
+    return Record(**fields, format=FORMAT, model="", estimated_poses=estimated, metrics=results)
+
+
+def plant(out, model, records, config="default"):
+    resolved = wa.load_config(config)
+    summary = Summary(
+        **dict.fromkeys(("memory_score", "gate_rate", "provisional", "device", "precision", "vipe_results")),
+        format=FORMAT,
+        version=wa.__version__,
+        model=model,
+        suite="memory_loop",
+        total=len(records),
+        memory_bounds=(0, 1),
+        metrics={},
+        weights={},
+        results_folder="/nowhere",
+        unmatched_videos=[],
+        config=msgspec.convert(msgspec.to_builtins(resolved), StoredConfig),
+        config_fingerprint="planted",
+        protocol=Recipes(resolved, "auto", OutDir(out)).protocol,
+    )
+    (out / model).mkdir(parents=True, exist_ok=True)
+    (out / model / "summary.json").write_bytes(msgspec.json.encode(summary))
+    (out / model / "scores.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(records))
+
+
+def plant_scores(out, model, scores):
+    plant(out, model, [record(number, float(score)) for number, score in enumerate(scores)])

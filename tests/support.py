@@ -1,0 +1,108 @@
+"""What many tests share."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from fractions import Fraction
+
+import av
+import msgspec
+import numpy as np
+
+import worldatlas_eval as wa
+from worldatlas_eval.run.evaluate import evaluate
+from worldatlas_eval.run.outcome import Request
+from worldatlas_eval.services import Services
+
+TINY = {"width": 256, "height": 144, "frames": 61, "fps": 1}
+GATE, FIDELITY, SCENE = "memory_return_gate", "memory_revisit_fidelity", "memory_scene_f1"
+CLOSURE, RENDERING, HALF_LIFE = "memory_geometric_closure", "memory_rendering_recovery", "memory_half_life"
+CONSISTENCY, PROBE = "memory_revisit_consistency", "scene_memory_f1"
+ALIGNED, COVISIBLE = "memory_aligned_fidelity", "memory_covisible_f1"
+# One metric for each kind of input, none of which needs a network.
+QUICK = (GATE, SCENE, CLOSURE, RENDERING)
+COMMAND = [sys.executable, "-m", "worldatlas_eval"]
+
+
+def settings(config="default", **changes):
+    return msgspec.structs.replace(wa.load_config(config).settings, **changes)
+
+
+def outcomes(video, metrics=QUICK, *, config="default", services=None, estimate_poses=False, sample=None, **changes):
+    """Scores in this process, as a worker would."""
+    found = wa.analyze_memory_rollout(video, settings(config, **changes), sample=sample)
+    request = Request(found.files, found.sample, found.settings, tuple(metrics), estimate_poses)
+    return evaluate(request, services or Services("cpu"))
+
+
+def raw(video, metrics=QUICK, **options):
+    return {name: outcome.raw for name, outcome in outcomes(video, metrics, **options).items()}
+
+
+def one(video, metric, **options):
+    return outcomes(video, [metric], **options)[metric]
+
+
+def details(outcome):
+    return json.loads(outcome.details)
+
+
+def sidecars(video):
+    return video.parent / "annotations_vipe" / f"{video.stem}_vipe_ann"
+
+
+def rewrite(path, change):
+    np.save(path, change(np.load(path)))
+
+
+def cli(*arguments, env=None, **options):
+    command = [*COMMAND, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=240, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def lines(path):
+    return [json.loads(line, parse_constant=_not_json) for line in path.read_text().splitlines()]
+
+
+def _not_json(word):
+    raise AssertionError(f"{word} is not strict JSON")
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return found
+
+
+def encode(path, pictures, codec="libx264", pixels="yuv420p", options=None, *, times=None, muxer=None, **more):
+    """`prepare(container)` runs before the video stream is added, and `adjust(stream)` after."""
+    with av.open(str(path), "w", options=muxer or {}) as container:
+        finish = more.get("prepare", lambda container: None)(container)
+        stream = container.add_stream(codec, rate=more.get("fps", 10), options=options or {})
+        stream.height, stream.width = pictures[0].shape[:2]
+        stream.pix_fmt = pixels
+        if times is not None:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        more.get("adjust", lambda stream: None)(stream)
+        for number, picture in enumerate(pictures):
+            frame = av.VideoFrame.from_ndarray(picture, format="rgb24").reformat(
+                format=pixels, **more.get("colour", {})
+            )
+            if times is not None:
+                frame.pts, frame.time_base = int(times[number]), Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+        if finish:
+            finish()
+    return path
+
+
+def decode(path):
+    with av.open(str(path)) as container:
+        return [frame.to_ndarray(format="rgb24", interpolation="BICUBIC") for frame in container.decode(video=0)]

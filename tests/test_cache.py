@@ -1,0 +1,188 @@
+"""Running again does the missing work, all of it, and no more."""
+
+import dataclasses
+import os
+import shutil
+
+import numpy as np
+import pytest
+from support import CLOSURE, CONSISTENCY, FIDELITY, GATE, PROBE, QUICK, RENDERING, SCENE, rewrite, sidecars
+
+import worldatlas_eval as wa
+from worldatlas_eval.outdir import OutDir
+from worldatlas_eval.run import identity
+from worldatlas_eval.run.engine import Engine
+from worldatlas_eval.run.evaluate import evaluate
+from worldatlas_eval.run.recipes import Recipes
+from worldatlas_eval.services import Services
+
+SMALL = {"width": 96, "height": 54, "frames": 21}
+
+
+@pytest.fixture
+def rescore(results, out, tmp_path, monkeypatch):
+    """Scores in this process, and gives the metrics that had to be computed."""
+    computed = []
+
+    def in_process(engine, request):
+        computed.extend(request.metrics)
+        return evaluate(request, Services("cpu"))
+
+    monkeypatch.setattr(Engine, "evaluate", in_process)
+
+    def run(config="", folder=results, **options):
+        computed.clear()
+        (tmp_path / "mine.yaml").write_text(config)
+        wa.score(folder, **{"out": out, "metrics": QUICK, "config": tmp_path / "mine.yaml"} | options)
+        return sorted(computed)
+
+    return run
+
+
+@pytest.fixture
+def video(place, rescore):
+    video = place(**SMALL)
+    assert rescore() == sorted(QUICK)
+    return video
+
+
+def stored(out):
+    return {path.name: path.read_bytes() for path in (out / "model").glob("*.json*")}
+
+
+def test_nothing_changed(video, rescore, out):
+    before = stored(out)
+    assert rescore() == []
+    os.utime(video)
+    assert rescore() == []
+    assert rescore(cache=False) == sorted(QUICK)
+    assert stored(out) == before
+
+
+def test_a_setting_redoes_the_metrics_that_use_it_and_going_back_is_free(video, rescore):
+    assert rescore("settings: {voxel_size: 0.1}") == [SCENE]
+    assert rescore("settings: {max_pair_distance: 0.1}") == sorted(QUICK)
+    assert rescore() == []
+
+
+def test_normalization_rescores_nothing(video, rescore, out):
+    assert rescore("normalization: {memory_rendering_recovery: {upper: 2}}") == []
+    result = wa.read_scores(out / "model")[0].metrics[RENDERING]
+    assert result.normalized == result.raw / 2
+
+
+@pytest.mark.parametrize("hashed_bytes", [identity.HASHED_BYTES, 0])
+@pytest.mark.parametrize(
+    ("name", "redone"),
+    [("intrinsics.npy", [CLOSURE, SCENE]), ("depth_metric.npy", sorted(QUICK)), (None, sorted(QUICK))],
+)
+def test_an_edit_that_keeps_size_and_time_is_noticed(place, rescore, monkeypatch, name, redone, hashed_bytes):
+    monkeypatch.setattr(identity, "HASHED_BYTES", hashed_bytes)
+    video = place(**SMALL)
+    rescore()
+    path = sidecars(video) / name if name else video
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.seek(before.st_size // 2 // 4 * 4)
+        byte = file.read(1)[0]
+        file.seek(-1, os.SEEK_CUR)
+        file.write(bytes([byte ^ 1]))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert rescore() == redone
+
+
+def test_files_that_come_and_go_are_noticed(video, rescore):
+    (sidecars(video) / "camera_model.json").write_text('{"camera_type": "MEI"}')
+    assert rescore() == [CLOSURE, SCENE]
+    (sidecars(video) / "depth_valid_mask.npz").unlink()
+    assert rescore() == sorted(QUICK)
+
+
+def test_a_cloud_that_an_action_file_names_is_an_input(video, rescore):
+    payload = '{"observation_point_cloud_path": "a.npy", "revisit_point_cloud_path": "a.npy"}'
+    video.with_name(f"{video.stem}_actions.json").write_text(payload)
+    for points in (np.eye(3), 2 * np.eye(3)):
+        np.save(video.with_name("a.npy"), points)
+        assert rescore(metrics=[*QUICK, PROBE]) == [PROBE]
+
+
+def test_a_moved_folder_is_not_scored_again(video, rescore, results, tmp_path, out):
+    results.rename(tmp_path / "moved")
+    assert rescore(folder=tmp_path / "moved") == []
+    assert "moved" in wa.read_scores(out / "model")[0].prediction_path
+
+
+def test_weights_precision_and_revision_are_in_the_key(tmp_path, out, monkeypatch):
+    (tmp_path / "c.yaml").write_text("settings: {dino_weights: w}")
+
+    def keys(precision="auto"):
+        return Recipes(wa.load_config(tmp_path / "c.yaml"), precision, OutDir(out)).keys(False)
+
+    def differing(other):
+        return {name for name in first if first[name] != other[name]}
+
+    (tmp_path / "w").write_bytes(b"one")
+    first, with_dino = keys(), {FIDELITY, CONSISTENCY, "memory_half_life"}
+    assert differing(keys("fp32")) == with_dino
+    (tmp_path / "w").write_bytes(b"two")
+    assert differing(keys()) == with_dino
+    monkeypatch.setitem(wa.all_metrics(), SCENE, dataclasses.replace(wa.all_metrics()[SCENE], revision=99))
+    assert differing(keys()) == with_dino | {SCENE}
+
+
+def test_passing_failures_are_tried_again_and_broken_files_are_not(video, rescore, results, out):
+    config = "settings: {dino_weights: absent}"
+    assert rescore(config, metrics=[FIDELITY]) == rescore(config, metrics=[FIDELITY]) == [FIDELITY]
+    video.write_bytes(b"broken")
+    assert (rescore(), rescore()) == (sorted(QUICK), [])
+    assert not wa.score(results, out=out, metrics=QUICK).ok
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:50], lambda data: b"", lambda data: data.replace(b"true", b"null")]
+)
+def test_a_damaged_entry_is_recomputed(video, rescore, out, damage):
+    before, (entry,) = stored(out), (out / ".cache" / "rollouts" / "model").iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert rescore() == sorted(QUICK)
+    assert stored(out) == before
+
+
+def test_limit_and_metrics_destroy_nothing(video, place, rescore, out):
+    other = place(seed=1, **SMALL)
+    rescore()
+    before = stored(out)
+    os.utime(other)
+    assert rescore(limit=1, metrics=[GATE], cache=False) == [GATE]
+    assert stored(out) == before
+
+    rescore("settings: {voxel_size: 0.1}", limit=1)
+    assert wa.read_scores(out / "model")[1].metrics[SCENE].reason.code == "not_scored"
+    (kept,) = (out / "model" / "superseded").iterdir()
+    assert (kept / "scores.jsonl").read_bytes() == before["scores.jsonl"]
+    assert rescore() == [] and stored(out) == before
+
+
+def test_a_stale_score_is_never_shown(video, rescore, out):
+    rewrite(sidecars(video) / "intrinsics.npy", lambda cameras: cameras[0])
+    rescore(metrics=[GATE])
+    assert set(wa.read_scores(out / "model")[0].metrics) == {GATE, RENDERING}
+
+
+def test_files_that_change_while_they_are_scored_are_not_cached(place, results, out, monkeypatch):
+    video = place(**SMALL)
+
+    def interfered_with(engine, request):
+        video.write_bytes(video.read_bytes())
+        return evaluate(request, Services("cpu"))
+
+    monkeypatch.setattr(Engine, "evaluate", interfered_with)
+    (problem,) = wa.score(results, out=out, metrics=[GATE]).problems
+    assert "changed while" in problem.message
+
+
+def test_another_folder_under_the_same_name_does_not_erase_the_first(video, rescore, place, out, tmp_path):
+    before = stored(out)["scores.jsonl"]
+    shutil.copytree(place("other", "yaw_loop_180", "frozen", **SMALL).parent, tmp_path / "elsewhere" / "model")
+    rescore(folder=tmp_path / "elsewhere")
+    assert [path.read_bytes() for path in out.glob("model/superseded/*/scores.jsonl")] == [before]

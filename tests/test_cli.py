@@ -1,0 +1,169 @@
+"""The commands, as a user runs them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import CONSISTENCY, FIDELITY, GATE, HALF_LIFE, QUICK, SCENE, cli, lines, raw, sidecars
+
+import worldatlas_eval as wa
+
+NIGHTLY = Path(__file__).parents[1] / "scripts" / "nightly.sh"
+
+
+def imported_by(*arguments):
+    """The modules that the command and all its child processes import."""
+    done = cli(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.returncode == 0
+    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_light_commands_import_nothing_heavy(place, results, out):
+    place()
+    for arguments in ("--help", "metrics"):
+        assert not imported_by(arguments) & {"numpy", "msgspec", "torch"}
+    gate_only = imported_by("score", results, "--out", out, "--metrics", GATE)
+    assert "av" in gate_only and "torch" not in gate_only
+    assert not imported_by("score", results, "--out", out, "--metrics", GATE) & {"av", "numpy"}
+    assert "torch" not in imported_by("check", results) | imported_by("leaderboard", out)
+
+
+def test_metrics_lists_the_registry():
+    listed = cli("metrics").stdout
+    assert len(wa.all_metrics()) == 10 and all(name in listed for name in wa.all_metrics())
+
+
+def test_the_demo_ranks_its_planted_behaviours_and_names_its_report(tmp_path, dino_weights):
+    done = cli("demo", "--loops", "square_loop", "--behaviours", "forgets,perfect", cwd=tmp_path)
+    assert done.returncode == 0
+    scores = tmp_path / "wa-eval-demo" / "scores"
+    assert done.stdout.splitlines()[-1].endswith(str(scores / "report" / "index.html"))
+    assert [row["model"] for row in json.loads((scores / "leaderboard.json").read_text())["models"]] == [
+        "perfect",
+        "forgets",
+    ]
+    summary = wa.read_summary(scores / "perfect")
+    assert summary.device and summary.precision in ("bf16", "fp32") and len(summary.weights["dino"]) == 64
+
+
+def test_scores_do_not_depend_on_workers_or_company(place, results, tmp_path, dino_weights):
+    place("model", "dolly_loop"), place("model", "yaw_loop_180")
+    (tmp_path / "few.yaml").write_text("settings: {max_scored_pairs: 3}")
+    options = {"config": tmp_path / "few.yaml"}
+    together = wa.score(results, out=tmp_path / "a", workers=2, **options).records()
+    alone = wa.score(results, out=tmp_path / "b", workers=1, limit=1, metrics=[*QUICK, FIDELITY], **options).records()
+    assert alone[0].metrics == {name: together[0].metrics[name] for name in alone[0].metrics}
+    assert {name: together[0].metrics[name].raw for name in QUICK} == raw(
+        Path(together[0].prediction_path), max_scored_pairs=3
+    )
+
+
+def test_without_weights_only_their_metrics_go_and_one_message_says_how_to_get_them(place, results, out, tmp_path):
+    place("a"), place("b")
+    done = cli("score", results, "--out", out, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")})
+    assert done.returncode == 1
+    assert done.stderr.count("--dino-weights") == 1
+    (record,) = lines(out / "a" / "scores.jsonl")
+    lost = {name: result["reason"]["code"] for name, result in record["metrics"].items() if result["raw"] is None}
+    assert lost == dict.fromkeys((FIDELITY, HALF_LIFE, CONSISTENCY), "backend_unavailable")
+
+
+def test_a_manifest_gives_one_sorted_line_for_each_sample(place, results, out, tmp_path):
+    good, bare, broken, twice, stray = (place("model", seed=seed, width=64, height=36) for seed in range(5))
+    shutil.rmtree(sidecars(bare))
+    broken.write_bytes(b"no video")
+    shutil.copy(twice, twice.with_suffix(".MKV"))
+    videos = {"e-good": good, "d-bare": bare, "c-broken": broken, "b-twice": twice, "a-absent": Path("absent")}
+    manifest = tmp_path / "manifest.jsonl"
+    manifest.write_text(
+        "\n".join(json.dumps({"sample_id": key, "prediction_stem": v.stem}) for key, v in videos.items())
+    )
+    before = sorted(results.rglob("*"))
+
+    done = cli(
+        "score", results, "--suite", "memory_loop", "--manifest", manifest, "--out", out, "--metrics", f"{GATE},{SCENE}"
+    )
+
+    assert done.returncode == 1 and "Scoring: 3/3" in done.stderr
+    assert stray.name in done.stderr and broken.name in done.stderr
+    records = lines(out / "model" / "scores.jsonl")
+    assert [record["sample_id"] for record in records] == sorted(videos)
+    codes = [(record["metrics"][GATE]["reason"] or {}).get("code") for record in records]
+    assert codes == ["missing_video", "ambiguous_input", "invalid_input", "missing_poses", None]
+    summary, score = wa.read_summary(out / "model").metrics[SCENE], records[-1]["metrics"][SCENE]["normalized"]
+    assert (summary.task_mean, summary.measured, summary.total, summary.suite_score) == (score, 1, 5, None)
+    assert summary.bounds == pytest.approx((score / 5, (score + 4) / 5))
+    assert sorted(results.rglob("*")) == before
+
+    checked = cli("check", results, "--manifest", manifest, "--json")
+    (model,) = json.loads(checked.stdout)["models"]
+    assert checked.returncode == 1 and model["unmatched_videos"] == [stray.name]
+    assert [len(sample["ready"]) for sample in model["samples"]] == [0, 0, 0, 1, 10]
+    assert [(sample["problems"] or [{}])[0].get("code") for sample in model["samples"]] == codes
+    table = cli("check", results, "--manifest", manifest).stdout
+    assert all(words in table for words in ("--estimate-poses", "vipe infer", "Keep one of them", stray.name))
+
+
+def test_absent_input_alone_is_no_failure(place, results):
+    shutil.rmtree(sidecars(place()))
+    assert cli("score", "--metrics", GATE, cwd=results / "model").returncode == 0
+    assert cli("check", cwd=results / "model").returncode == 0
+    assert (results / "model" / "wa-eval-out" / "model" / "scores.jsonl").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--metrics", "memory_scene_f2"], "Did you mean 'memory_scene_f1'"),
+        (["--config", "absent.yaml"], "no config file"),
+        (["--manifest", "longseq_memory_60s_examples"], "No video matches"),
+        (["--suite", "physics"], "Unknown suite"),
+        (["--model", "../up"], "cannot be a model's name"),
+        (["--model", "report"], "cannot be a model's name"),
+        (["--device", "gpu"], "--device"),
+        (["--shard", "3/2"], "--shard"),
+        (["--limit", "0"], "--limit"),
+        (["--vipe-results", "nowhere"], "no pose/ folder"),
+    ],
+)
+def test_a_mistake_stops_before_any_work(place, results, out, options, message):
+    place()
+    done = cli("score", results, "--out", out, *options)
+    assert done.returncode == 2 and message in done.stderr
+    assert not out.exists()
+
+
+def test_a_gpu_that_is_not_there_is_a_mistake(place, results, out):
+    place()
+    done = cli("score", results, "--out", out, "--device", "cuda:99")
+    assert done.returncode == 2 and "CUDA devices" in done.stderr
+    assert not (out / "model").exists()
+
+
+def test_an_empty_folder_shows_the_layout(tmp_path):
+    done = cli("score", cwd=tmp_path)
+    assert done.returncode == 2 and "annotations_vipe/<sample_id>_vipe_ann/" in done.stderr
+    assert [cli(command, tmp_path).returncode for command in ("leaderboard", "audit", "report")] == [2, 2, 2]
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_nightly_script(place, results, out, tmp_path):
+    place("a"), place("b", "yaw_loop_180", "forgets")
+
+    def nightly(*more):
+        environment = os.environ | {"WA_EVAL": str(Path(sys.executable).with_name("wa-eval"))}
+        command = [NIGHTLY, results, out, "--metrics", f"{GATE},{SCENE}", *more]
+        done = subprocess.run(command, capture_output=True, text=True, env=environment)
+        return done.returncode, done.stdout + done.stderr
+
+    assert nightly() == (0, "")
+    assert all((out / name).exists() for name in ("leaderboard.md", "audit.json", "report/index.html", "nightly.log"))
+    good = (out / "leaderboard.json").read_bytes()
+    code, printed = nightly("--config", "absent.yaml")
+    assert code == 2 and "absent.yaml" in printed and (out / "leaderboard.json").read_bytes() == good
+    next((results / "b").glob("*.mp4")).write_bytes(b"broken")
+    assert nightly()[0] == 1 and (out / "leaderboard.json").read_bytes() != good

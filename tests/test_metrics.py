@@ -1,0 +1,269 @@
+"""Scores against rendered truth, and against the reference scorer."""
+
+import json
+
+import cv2
+import msgspec
+import numpy as np
+import pytest
+import reference_scorer
+from support import (
+    ALIGNED,
+    CLOSURE,
+    CONSISTENCY,
+    COVISIBLE,
+    FIDELITY,
+    GATE,
+    HALF_LIFE,
+    PROBE,
+    RENDERING,
+    SCENE,
+    details,
+    one,
+    outcomes,
+    raw,
+    rewrite,
+    settings,
+    sidecars,
+)
+
+import worldatlas_eval as wa
+from worldatlas_eval.analysis.journey import trace_journey
+from worldatlas_eval.loops import CAMERA_PATHS
+from worldatlas_eval.manifest import Sample
+from worldatlas_eval.readers.track import Track
+from worldatlas_eval.readers.video import Video
+from worldatlas_eval.services import Services
+from worldatlas_eval.synthetic import Rollout
+from worldatlas_eval.synthetic.behaviours import estimated_poses
+
+OFFICIAL = (GATE, FIDELITY, SCENE, CLOSURE, RENDERING, HALF_LIFE, CONSISTENCY)
+
+
+def thumbnails(crops):
+    return [cv2.resize(crop, (6, 6), interpolation=cv2.INTER_AREA).ravel() - 110.0 for crop in crops]
+
+
+class Thumbnails(Services):
+    """A quick stand-in for DINOv2, where the test is about something else."""
+
+    def __init__(self):
+        self.embedded = 0
+
+    def start(self, task, items, weights_file=None):
+        self.embedded += len(items)
+        return lambda: thumbnails(items)
+
+
+def assert_agrees(found, expected):
+    assert {name: outcome.raw for name, outcome in found.items()} == pytest.approx(expected["scores"], abs=2e-4)
+    pairs = details(found[FIDELITY])
+    assert [[pair["first_index"], pair["revisit_index"]] for pair in pairs["per_pair"]] == expected["pairs"]
+    assert pairs["pair_source"] == expected["pair_source"]
+    assert details(found[SCENE])["split_source"] == expected["split_source"]
+
+
+@pytest.mark.parametrize("config", ["default", "worldatlas"])
+@pytest.mark.parametrize(
+    ("loop", "behaviour"),
+    list(zip(CAMERA_PATHS, ["relit", "fades", "perfect", "frozen", "never_returns", "forgets"], strict=True)),
+)
+def test_scores_equal_the_reference(rendered, loop, behaviour, config):
+    from worldatlas_eval.kernels.appearance import dino_crop
+
+    video = rendered(loop, behaviour)
+    expected = reference_scorer.score_video(
+        video, config == "worldatlas", 24, True, embed=lambda frames: thumbnails(map(dino_crop, frames))
+    )
+    assert_agrees(outcomes(video, OFFICIAL, config=config, services=Thumbnails(), texture_model=None), expected)
+
+
+def test_scores_equal_the_reference_with_the_real_network(rendered, fp32):
+    video = rendered("dolly_loop", "fades", half_life_seconds=40)
+    expected = reference_scorer.score_video(video, most_pairs=6, with_consistency=True)
+    assert expected["scores"][HALF_LIFE] is not None
+    assert_agrees(outcomes(video, OFFICIAL, services=fp32, max_scored_pairs=6), expected)
+
+
+@pytest.mark.parametrize("loop", CAMERA_PATHS)
+def test_only_a_real_loop_passes_the_gate(loop):
+    for seed in range(10):
+        for behaviour, passes in (("perfect", True), ("frozen", False), ("never_returns", False)):
+            poses, rows = estimated_poses(Rollout(loop, behaviour, seed)), np.arange(481)
+            journey = trace_journey(Track(poses, rows, "test", rows, 481), 481, 8, 1 + seed / 2, settings())
+            assert journey.gate_passed is passes
+
+
+def test_a_failed_gate_names_its_half_and_blocks_nothing(rendered):
+    for behaviour, failed in (("frozen", ["departure", "return"]), ("never_returns", ["return"])):
+        found = outcomes(rendered(behaviour=behaviour))
+        assert (found[GATE].raw, details(found[GATE])["failed"]) == (0, failed)
+        assert {outcome.status for outcome in found.values()} == {"official"}
+        assert details(found[SCENE])["split_source"] == "temporal_midpoint_fallback"
+        assert details(found[CLOSURE])["pair_source"] == "nearest_pose_fallback"
+
+
+def test_each_planted_fault_lowers_the_metric_meant_for_it(rendered):
+    perfect, relit, forgets = (raw(rendered(behaviour=one)) for one in ("perfect", "relit", "forgets"))
+    assert min(perfect.values()) > 0.6
+    assert relit[RENDERING] < 0.5 and relit[SCENE] == perfect[SCENE]
+    assert forgets[CLOSURE] < 0.1 and forgets[SCENE] < 0.8
+
+
+def test_a_still_video_has_consistency_065_and_no_half_life(rendered):
+    found = outcomes(rendered(behaviour="frozen"), [CONSISTENCY, HALF_LIFE], services=Thumbnails())
+    assert found[CONSISTENCY].raw == pytest.approx(0.65, abs=0.005)
+    assert (found[HALF_LIFE].raw, found[HALF_LIFE].reason.code) == (None, "no_decay")
+
+
+def test_sky_does_not_hide_a_replaced_room(place):
+    video = place(behaviour="forgets")
+    rewrite(sidecars(video) / "depth_metric.npy", lambda depth: np.where(np.arange(144)[:, None] < 12, 400, depth))
+    assert one(video, SCENE).raw < 0.8
+    assert one(video, SCENE, config="worldatlas").raw > 0.95
+
+
+def test_the_mask_decides_which_depth_counts(place):
+    video = place()
+    path, mask = sidecars(video) / "depth_metric.npy", np.ones((61, 144, 256), bool)
+    mask[31:, :70] = False
+    np.savez_compressed(sidecars(video) / "depth_valid_mask.npz", mask=mask)
+    masked = one(video, SCENE).raw
+    rewrite(path, lambda depth: np.where(mask, depth, np.nan))
+    (sidecars(video) / "depth_valid_mask.npz").unlink()
+    assert masked == one(video, SCENE).raw < 0.95
+
+
+def test_all_metrics_share_one_pass_and_embed_each_frame_once(rendered, monkeypatch):
+    reads, read = [], Video.read
+    monkeypatch.setattr(Video, "read", lambda video, numbers: reads.append(set(numbers)) or read(video, numbers))
+    services = Thumbnails()
+    outcomes(rendered(), wa.all_metrics(), services=services)
+    (frames,) = [numbers for numbers in reads if numbers - {0}]
+    assert services.embedded == len(frames) < 61
+
+
+def test_a_metric_reads_only_the_settings_that_its_cache_key_covers(rendered):
+    class Watched:
+        def __init__(self):
+            self.read, self._settings = set(), settings()
+
+        def __getattr__(self, key):
+            self.read.add(key)
+            return getattr(self._settings, key)
+
+    for metric in wa.all_metrics().values():
+        watched = Watched()
+        metric.compute(
+            wa.analyze_memory_rollout(
+                rendered("dolly_loop", "fades", half_life_seconds=40), watched, services=Thumbnails()
+            ),
+            watched,
+        )
+        assert watched.read - {"dino_weights"} <= set(metric.settings), metric.name
+
+
+def test_a_bug_in_one_metric_leaves_the_others(rendered, monkeypatch):
+    monkeypatch.setattr("worldatlas_eval.kernels.matching.sift_features", lambda frame: 1 / 0)
+    found = outcomes(rendered())
+    assert found.pop(CLOSURE).reason.code == "backend_failed"
+    assert {outcome.status for outcome in found.values()} == {"official"}
+
+
+def test_the_probe_prefers_named_clouds_then_a_bundle_then_actions(place):
+    video = place()
+    options = {"alignment": "none", "distance_threshold": 0.1}
+
+    def probe(**more):
+        outcome = one(video, PROBE, **options, **more)
+        assert outcome.status == "experimental"
+        return outcome.raw, details(outcome)["split_source"]
+
+    assert probe()[1] == "action_boundary"
+    np.savez(video.with_name(f"{video.stem}_scene_memory.npz"), pobs=np.eye(3), prev=np.eye(3))
+    assert probe() == (1, "bundled_clouds")
+    (video.parent / "a.txt").write_text("0 0 0\n1 0 0\n")
+    np.savez(video.parent / "b.npz", points=[[0, 0, 0.01], [2, 0, 0]])
+    named = {"observation_point_cloud_path": "a.txt", "revisit_point_cloud_path": "b.npz"}
+    assert probe(sample=Sample(sample_id="x", **named)) == (0.5, "explicit_clouds")
+    video.with_name(f"{video.stem}_actions.json").write_text(json.dumps(named))
+    assert probe() == (0.5, "explicit_clouds")
+
+
+@pytest.mark.parametrize(
+    ("payload", "cut"),
+    [
+        (None, 35),  # the id's loop: 6 of 12 steps, of ceil(61 / 12) = 6 frames each; round(36 / 61 * 60)
+        ({"actions": ["a", "b", "b"], "frames_per_action": 10}, 10),
+        ({"actions": ["a", "a", "b"]}, 41),
+        ({"actions": ["a", "a"]}, 30),
+        ({"actions": ["a", "b"], "frames_per_action": 100}, 30),
+        ({"frame_actions": [{"move": "w", "view": "l", "t": n} for n in range(20)] + [{"move": "w", "view": "r"}]}, 20),
+        ({"keyboard_condition": [[1, 0]] * 61, "mouse_condition": [[0, 0]] * 15 + [[0, 1]]}, 15),
+    ],
+)
+def test_the_probe_cuts_where_the_first_action_ends(place, payload, cut):
+    video = place()
+    if payload:
+        (video.parent / "_actions").mkdir()
+        text = "\ufeff" + json.dumps(payload, indent=1).replace("\n", "\r\n")
+        (video.parent / "_actions" / f"{video.stem}_actions.json").write_bytes(text.encode())
+    assert details(one(video, PROBE))["split_index"] == cut
+
+
+@pytest.mark.parametrize("loop", CAMERA_PATHS)
+def test_the_viewpoint_free_metrics_tell_memory_from_forgetting_on_every_loop(rendered, loop):
+    perfect = outcomes(rendered(loop), [ALIGNED, COVISIBLE])
+    assert perfect[ALIGNED].raw >= 0.9 and perfect[COVISIBLE].raw >= 0.95
+    assert {outcome.status for outcome in perfect.values()} == {"experimental"}
+    assert details(perfect[COVISIBLE])["common_visibility_conditioned"] is True
+    if loop != "double_yaw_loop":
+        replaced = raw(rendered(loop, "forgets"), [ALIGNED, COVISIBLE])
+        assert replaced[ALIGNED] <= 0.6 and replaced[COVISIBLE] <= 0.85
+
+
+def test_they_fall_as_more_objects_change(rendered):
+    moved = [
+        raw(rendered("yaw_loop_180", "moves_objects", amount=share), [ALIGNED, COVISIBLE]) for share in (0.2, 0.6, 1)
+    ]
+    for metric in (ALIGNED, COVISIBLE):
+        assert moved[0][metric] > moved[1][metric] > moved[2][metric]
+    repainted = raw(rendered("yaw_loop_180", "repaints_objects"), [ALIGNED, COVISIBLE])
+    assert repainted[ALIGNED] < 0.85 and repainted[COVISIBLE] > 0.99
+
+
+@pytest.mark.parametrize("metres", [-0.7, 0.7])
+def test_a_moved_wall_is_not_excused_as_occlusion(rendered, metres):
+    found = outcomes(rendered("dolly_loop", "moves_walls", amount=metres), [ALIGNED, COVISIBLE])
+    assert max(details(found[COVISIBLE])[side] for side in ("retention", "precision")) < 0.8
+    assert details(found[ALIGNED])["comparable_share"] > 0.9 and found[ALIGNED].raw < 0.8
+
+
+def test_refinement_mends_small_pose_errors_and_cannot_explain_large_ones(place):
+    from scipy.spatial.transform import Rotation
+
+    video = place()
+    true = np.load(sidecars(video) / "poses_c2w.npy")
+
+    def with_tilt(degrees):
+        poses = true.copy()
+        poses[31:, :3, :3] = poses[31:, :3, :3] @ Rotation.from_euler("x", degrees, degrees=True).as_matrix()
+        np.save(sidecars(video) / "poses_c2w.npy", poses)
+        return one(video, ALIGNED).raw
+
+    assert with_tilt(1) > 0.95 and with_tilt(3) < 0.6
+
+
+def test_without_depth_only_a_turn_can_be_aligned(place):
+    turn, walk = place("turn", "yaw_loop_360"), place("walk", "dolly_loop", "never_returns")
+    for video in (turn, walk):
+        (sidecars(video) / "depth_metric.npy").unlink()
+    assert one(turn, ALIGNED).raw > 0.9 and details(one(turn, ALIGNED))["warp"] == "rotation"
+    assert one(walk, ALIGNED, min_gap_seconds=10).reason.code == "too_little_overlap"
+    assert one(turn, COVISIBLE).reason.code == "missing_depth"
+
+
+def test_legs_that_share_too_little_are_not_scored(rendered):
+    outcome = one(rendered("yaw_loop_360"), COVISIBLE, min_comparable_share=0.9)
+    assert outcome.reason.code == "too_little_overlap"
+    assert 0.1 < msgspec.json.decode(outcome.details)["comparable_share"] < 0.9

@@ -1,0 +1,199 @@
+import json
+import re
+import shutil
+from urllib.parse import unquote
+
+import numpy as np
+import pytest
+from planted import plant_scores
+from support import ALIGNED, COVISIBLE, FIDELITY, QUICK, SCENE, sidecars
+
+import worldatlas_eval as wa
+from worldatlas_eval.pages.words import REASONS, without_paths
+
+SHARP_NAME = "<img src=x onerror=alert(1)> & #1?"
+SHARP_PROMPT = '</script><script>alert("x")</script> {{ 1 + 1 }}'
+TURN = "memory-yaw_loop_180-room_000"
+
+
+@pytest.fixture(scope="module")
+def scored(rendered, tmp_path_factory, dino_weights):
+    root = tmp_path_factory.mktemp("private folder")
+    models = {"good": ["perfect", "perfect"], SHARP_NAME: ["forgets", "frozen"]}
+    for model, behaviours in models.items():
+        for loop, behaviour in zip(("yaw_loop_180", "dolly_loop"), behaviours, strict=True):
+            shutil.copytree(rendered(loop, behaviour).parent, root / "results" / model, dirs_exist_ok=True)
+    broken = root / "results" / "good" / "memory-square_loop-broken.mp4"
+    broken.write_bytes(b"no video")
+    ids = [TURN, "memory-dolly_loop-room_000", broken.stem]
+    samples = [{"sample_id": name, "prompt_target": SHARP_PROMPT, "scene": "<b>hall</b>"} for name in ids]
+    (root / "manifest.json").write_text(json.dumps({"samples": samples}))
+    (root / "few.yaml").write_text("settings: {max_scored_pairs: 3}")
+    options = {"manifest": root / "manifest.json", "config": root / "few.yaml", "out": root / "out"}
+    wa.score(root / "results", metrics=[*QUICK, FIDELITY, ALIGNED, COVISIBLE], **options)
+    wa.report(root / "out")
+    return root
+
+
+@pytest.fixture
+def copy(scored, out):
+    return shutil.copytree(scored / "out", out)
+
+
+def test_every_link_stays_in_the_site_and_no_local_path_is_published(scored):
+    site = scored / "out" / "report"
+    pages = list(site.rglob("*.html"))
+    assert len(pages) == 2 + 2 + 6
+    for page in pages:
+        text = page.read_text()
+        assert "private folder" not in text and str(scored.parent) not in text and "<b>hall" not in text
+        for link in re.findall(r'(?:href|src)="(?!#|data:,)([^"]*)"', text):
+            target = (page.parent / unquote(link)).resolve()
+            assert target.is_file() and target.is_relative_to(site), (page, link)
+    assert any("memory-square_loop-broken.mp4: cannot be read" in page.read_text() for page in pages)
+
+
+@pytest.mark.parametrize(
+    ("message", "public"),
+    [
+        ("/data/my runs/a.npy has 5 rows, but /other/b c/d.npy has 6.", "a.npy has 5 rows, but d.npy has 6."),
+        ("No x.mp4 in /home/me/my model.", "No x.mp4 in the results folder."),
+        (r"C:\Users\me\a.mp4: empty; see https://huggingface.co/a/b", "a.mp4: empty; see https://huggingface.co/a/b"),
+    ],
+)
+def test_paths_are_cut_to_file_names(message, public):
+    assert without_paths(message, ["/home/me/my model"]) == public
+
+
+def test_every_reason_code_has_plain_words():
+    from typing import get_args
+
+    from worldatlas_eval.errors import ReasonCode
+
+    assert set(REASONS) == set(get_args(ReasonCode))
+
+
+def test_it_rebuilds_only_what_changed_and_drops_what_is_gone(copy):
+    assert wa.report(copy).rebuilt == 0
+    picture = next(copy.glob("report/models/good-*/*/0-first.jpg"))
+    picture.unlink()
+    assert wa.report(copy).rebuilt == 1 and picture.exists()
+    shutil.rmtree(copy / SHARP_NAME)
+    wa.report(copy)
+    assert {
+        path.relative_to(copy / "report" / "models").parts[0][:5] for path in copy.glob("report/models/**/*.*")
+    } == {"good-"}
+
+
+def test_pictures_are_for_the_extremes_unless_asked(place, results, out, monkeypatch):
+    monkeypatch.setattr("worldatlas_eval.pages.gallery.EXTREMES", 1)
+    for seed in range(3):
+        place(seed=seed, width=96, height=54, frames=21)
+    wa.score(results, out=out, metrics=[SCENE])
+    for options, count in (
+        ({"pictures": "none"}, 0),
+        ({"pictures": "none", "samples": [TURN]}, 1),
+        ({"pictures": "all"}, 3),
+        ({}, 2),
+    ):
+        shutil.rmtree(out / "report", ignore_errors=True)
+        wa.report(out, **options)
+        assert len(list(out.glob("report/**/observation.png"))) == count
+    with pytest.raises(wa.UsageError, match=f"Did you mean '{TURN[:-1]}"):
+        wa.report(out, samples=[TURN[:-1]])
+
+
+def test_moved_or_changed_files_are_said_and_never_drawn(place, results, out):
+    moved, changed, deeper = (place(name) for name in ("moved", "changed", "deeper"))
+    wa.score(results, out=out, metrics=QUICK)
+    moved.unlink()
+    shutil.copy(place("other", "yaw_loop_180", "relit"), changed)
+    shutil.copy(sidecars(place("other", "yaw_loop_180", "forgets")) / "depth_metric.npy", sidecars(deeper))
+    assert len(wa.report(out).notices) == 3
+    for model, words in (
+        ("moved", "has moved"),
+        ("changed", "has changed since"),
+        ("deeper", "depth or poses have changed"),
+    ):
+        (page,) = out.glob(f"report/models/{model}-*/memory*.html")
+        assert words in page.read_text() and "<svg" in page.read_text() and ".png" not in page.read_text()
+
+
+def test_records_without_details_still_make_pages(out):
+    plant_scores(out, "a", [0.5, 0.7])
+    plant_scores(out, "b", [0.2])
+    assert "0.600" in wa.report(out).index.read_text()
+
+
+def test_the_exported_clouds_are_coloured_by_the_score(copy):
+    open3d = pytest.importorskip("open3d", reason="needs the open3d extra", exc_type=ImportError)
+    files = wa.report(copy, samples=[TURN], ply=True).ply_files
+    (path,) = (path for path in files if path.name == "observation.ply" and "good" not in path.parts[-3])
+    colours = np.asarray(open3d.io.read_point_cloud(path).colors)
+    details = next(one for one in wa.read_scores(copy / SHARP_NAME) if one.sample_id == TURN).metrics[SCENE].details
+    assert (len(files), len(colours)) == (4, details["observation_points"])
+    assert np.mean(colours[:, 0] < 0.7) == pytest.approx(details["retention"])
+
+
+@pytest.fixture
+def page(scored):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("there is no chromium on PATH; on Debian, apt-get install chromium")
+    from playwright.sync_api import sync_playwright
+
+    site, trouble = scored / "out" / "report", []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        page = browser.new_page(offline=True)
+        page.on("console", lambda message: trouble.append(message.text))
+        for event in ("pageerror", "dialog"):
+            page.on(event, trouble.append)
+        page.on("request", lambda request: request.url.startswith(site.as_uri()) or trouble.append(request.url))
+        page.goto((site / "index.html").as_uri())
+        yield page
+        browser.close()
+    assert trouble == []
+
+
+def test_sorting_filtering_and_following_links_in_a_browser(page):
+    def column(table):
+        return page.locator(f"#{table} tbody tr:visible th a").all_inner_texts()
+
+    assert column("leaderboard") == ["good", SHARP_NAME]
+    assert page.locator("#leaderboard thead").inner_text().count("experimental") == 2
+    for expected in (["good", SHARP_NAME], [SHARP_NAME, "good"]):
+        page.locator("#leaderboard").get_by_role("button", name="Memory").click()
+        assert column("leaderboard") == expected
+
+    page.locator("#leaderboard").get_by_role("link", name=SHARP_NAME).click()
+    assert [name.split("-")[1] for name in column("samples")] == ["dolly_loop", "yaw_loop_180", "square_loop"]
+    page.locator("#samples").get_by_role("button", name="Memory").click()
+    assert [name.split("-")[1] for name in column("samples")] == ["yaw_loop_180", "dolly_loop", "square_loop"]
+    for name, value, loop in (
+        ("gate", "failed", "dolly"),
+        ("status", "not scored", "square"),
+        ("loop", "yaw_loop_180", "yaw"),
+    ):
+        page.select_option(f"[name={name}]", value)
+        assert [loop in sample for sample in column("samples")] == [True]
+        page.select_option(f"[name={name}]", "")
+
+    page.get_by_role("link", name=TURN).click()
+    assert page.locator("q").inner_text() == SHARP_PROMPT
+    assert page.locator("svg").count() == 4
+    page.locator(".chips button").first.click()
+    assert page.locator(".wipe img").first.get_attribute("src").endswith("/0-revisit.jpg")
+    page.locator(".wipe input").fill("20")
+    assert "80%" in page.locator(".wipe img").last.evaluate("image => getComputedStyle(image).clipPath")
+    page.wait_for_function("[...document.querySelectorAll('.viewer img')].every(image => image.naturalWidth === 256)")
+
+    page.get_by_role("link", name="Audit").click()
+    assert page.locator(".case").first.locator("figure").count() == 2
+
+
+def test_no_page_is_wider_than_a_phone(page, scored):
+    page.set_viewport_size({"width": 375, "height": 700})
+    for path in (scored / "out" / "report").rglob("*.html"):
+        page.goto(path.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
