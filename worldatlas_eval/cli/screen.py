@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Literal
 
 from rich import box
 from rich.console import Console
@@ -17,7 +18,8 @@ from worldatlas_eval.progress import Progress
 PLAIN_PROGRESS_SECONDS = 10
 # A log has no right edge, so nothing in it is folded.
 LOG_WIDTH = 400
-_TEXT_COLUMNS = ("Model", "Metric", "Sample", "Change", "Higher", "Lower", "Against next", "Planted behaviour")
+LONGEST_UNFOLDED = 20
+_TEXT_COLUMNS = ("Model", "Metric", "Sample", "Change", "Higher", "Lower", "Vs next", "Planted behaviour")
 
 
 def _console(stderr: bool = False) -> Console:
@@ -41,9 +43,12 @@ def tell(text: str = "", style: str = "") -> None:
 
 
 def show_table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]], note: str = "") -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0))
     for column in columns:
-        table.add_column(_text(column), justify="left" if column in _TEXT_COLUMNS else "right", overflow="fold")
+        # A narrow screen folds the other cells at their spaces before it breaks a name.
+        whole = column == "Model" and all(len(row[columns.index(column)]) <= LONGEST_UNFOLDED for row in rows)
+        side: Literal["left", "right"] = "left" if column in _TEXT_COLUMNS else "right"
+        table.add_column(_text(column), justify=side, overflow="fold", no_wrap=whole)
     for row in rows:
         table.add_row(*map(_text, row))
     say(f"\n{title}", "bold")

@@ -57,7 +57,10 @@ def pooled_curves(tables: dict[str, ScoreTable]) -> dict[str, PooledCurve]:
 
 def _ranges(points: Iterable[Point]) -> tuple[Point, Point]:
     gaps, scores = zip(*points, strict=True)
-    return (0, 1.04 * max(gaps)), (max(min(math.floor(10 * min(scores) - 0.2) / 10, 0.5), 0), 1)
+    return (10 * math.floor(0.095 * min(gaps)), 1.03 * max(gaps)), (
+        max(min(math.floor(10 * min(scores) - 0.2) / 10, 0.5), 0),
+        1,
+    )
 
 
 def pooled_chart(name: str, curves: dict[str, PooledCurve]) -> Markup:

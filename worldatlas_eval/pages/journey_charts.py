@@ -32,11 +32,11 @@ class JourneyCharts:
         cut = self._frames[-1] if self._cut is None else self._cut
         for pair in self._pairs if link_pairs else ():
             plot.line([place(pair["first_frame"]), place(pair["revisit_frame"])], "link")
-        plot.line(map(place, [*(frame for frame in self._frames if frame < cut), cut]), "out")
+        plot.line(map(place, [*(frame for frame in self._frames if frame < cut), cut]), "out wide")
         plot.line(map(place, [cut, *(frame for frame in self._frames if frame > cut)]), "back")
         for pair in self._pairs:
             for end in ("first_frame", "revisit_frame"):
-                plot.dot(place(pair[end]), "end", radius=1.8)
+                plot.dot(place(pair[end]), "end", radius=1.4)
         plot.dot(place(self._frames[0]), "start", "start", 4.5)
         if self._cut is not None:
             plot.dot(place(cut), "cut", self._cut_name, 5)

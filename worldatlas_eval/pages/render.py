@@ -35,7 +35,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {"verdict": tables.verdict, "change": tables.describe_change, "title_of": title_of}
     environment.globals |= {"REASONS": REASONS, "GATE": GATE, "METRICS": all_metrics(), "version": __version__}
     environment.globals |= {"MEMORY_METRICS": MEMORY_METRICS, "PROVISIONAL_METRICS": PROVISIONAL_METRICS}
-    environment.globals |= {"model_folder": model_folder, "explain": explain}
+    environment.globals |= {"model_folder": model_folder, "explain": explain, "VIEWPOINT_FREE": tables.VIEWPOINT_FREE}
     return environment
 
 

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 MetricsByModel: TypeAlias = Mapping[str, Mapping[str, MetricSummary]]
 BLANK = "-"
+# Five wins out of five happen by chance, one way or the other, more than 5% of the time.
+FEWEST_TO_TELL = 6
+VIEWPOINT_FREE = ("memory_aligned_fidelity", "memory_covisible_f1")
 PROVISIONAL_NOTE = "From poses estimated by wa-eval, without scene F1. Not comparable with official scores."
 
 
@@ -38,7 +41,7 @@ def percent(value: float | None) -> str:
 
 
 def span(ends: tuple[float, float] | None) -> str:
-    return f"{ends[0]:.3f} to {ends[1]:.3f}" if ends else BLANK
+    return f"{ends[0]:.3f}-{ends[1]:.3f}" if ends else BLANK
 
 
 def task_mean(summary: MetricSummary | None) -> str:
@@ -48,9 +51,9 @@ def task_mean(summary: MetricSummary | None) -> str:
 def verdict(comparison: Comparison | None) -> str:
     if comparison is None:
         return BLANK
-    if comparison.interval is None:
-        return "too few shared"
-    return "not clear" if not comparison.different else "better" if comparison.interval[0] > 0 else "worse on shared"
+    if comparison.shared_samples < FEWEST_TO_TELL:
+        return "too few"
+    return "not clear" if not comparison.different else "better" if (comparison.difference or 0) > 0 else "worse"
 
 
 def _means(title: str, models: MetricsByModel, names: Iterable[str], note: str = "") -> Iterator[TextTable]:
@@ -76,10 +79,13 @@ def provisional_means(models: MetricsByModel) -> Iterator[TextTable]:
 
 def task_means(metrics_by_model: MetricsByModel, title: str = "Task means") -> TextTable:
     names = [
-        name for name in MEMORY_METRICS if any(name in row and row[name].scored for row in metrics_by_model.values())
+        name
+        for name in MEMORY_METRICS + VIEWPOINT_FREE
+        if any(name in row and row[name].scored for row in metrics_by_model.values())
     ]
     rows = [[model, *(task_mean(row.get(name)) for name in names)] for model, row in metrics_by_model.items()]
-    return TextTable(title, ["Model", *map(title_of, names)], rows, "A sample that failed the gate counts as 0.")
+    columns = [title_of(name) + (" (experimental)" if name in VIEWPOINT_FREE else "") for name in names]
+    return TextTable(title, ["Model", *columns], rows, "A sample that failed the gate counts as 0.")
 
 
 def _ranking(title: str, rows: Sequence[RankedModel], note: str) -> TextTable:
@@ -98,7 +104,7 @@ def _ranking(title: str, rows: Sequence[RankedModel], note: str) -> TextTable:
     ]
     if not all(row.complete for row in rows):
         note += " * Incomplete: the full-suite score lies within the bounds shown, and the lower one sets the rank."
-    columns = ["Rank", "Model", "Memory", "95% interval", "Measured", "Full suite", "Gate", "Against next"]
+    columns = ["Rank", "Model", "Memory", "95% interval", "Samples", "Suite", "Gate", "Vs next"]
     return TextTable(title, columns, cells, note.strip())
 
 

@@ -17,7 +17,7 @@ from worldatlas_eval.synthetic.textures import paint, smooth_noise
 BEHAVIOURS = {
     "perfect": "remembers everything",
     "forgets": "replaces the room at half-way",
-    "fades": "loses patches of every surface from half-way, with a half-life of `half_life_seconds`",
+    "fades": "loses patches of every surface, with a set half-life",
     "relit": "dims and warms the light at half-way",
     "frozen": "never moves",
     "never_returns": "walks the outbound leg only",
