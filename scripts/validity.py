@@ -1,6 +1,6 @@
 """Scores rendered rollouts whose truth is known, and prints the tables of docs/validity.md and docs/bare-videos.md.
 
-Rollouts and scores are kept in --folder, so a part that is run again only prints.
+Rollouts and scores are kept in --folder (40 GB for all parts), so a part that is run again only prints.
 """
 
 import argparse
@@ -162,7 +162,7 @@ def half_lives(study):
 def estimated_poses(study):
     models, metrics = ("perfect", "forgets", "frozen", "never_returns"), [GATE, *PROVISIONAL_METRICS]
     rows, standings = [], []
-    for size in ({}, {"width": 832, "height": 480, "frames": 1441, "fps": 24}):
+    for size in ({}, {"width": 832, "height": 480, "frames": 1441, "fps": 24, "depth_shrink": 8}):
         rollouts = [rollout for model in models for rollout in study.rollouts(model, **size)]
         label = f"{rollouts[0].width} x {rollouts[0].height}, {rollouts[0].fps} fps"
         true, estimated = (study.scores(rollouts, metrics=metrics, bare=bare) for bare in (False, True))

@@ -84,8 +84,10 @@ def task_means(metrics_by_model: MetricsByModel, title: str = "Task means") -> T
         if any(name in row and row[name].scored for row in metrics_by_model.values())
     ]
     rows = [[model, *(task_mean(row.get(name)) for name in names)] for model, row in metrics_by_model.items()]
-    columns = [title_of(name) + (" (experimental)" if name in VIEWPOINT_FREE else "") for name in names]
-    return TextTable(title, ["Model", *columns], rows, "A sample that failed the gate counts as 0.")
+    columns = [title_of(name) + (" (exp.)" if name in VIEWPOINT_FREE else "") for name in names]
+    note = "A sample that failed the gate counts as 0."
+    note += " (exp.) is experimental, and no part of the memory score." if set(names) & set(VIEWPOINT_FREE) else ""
+    return TextTable(title, ["Model", *columns], rows, note)
 
 
 def _ranking(title: str, rows: Sequence[RankedModel], note: str) -> TextTable:

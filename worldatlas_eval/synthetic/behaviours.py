@@ -49,6 +49,7 @@ class Rollout:
     position_noise: float = 0.004  # metres, per axis and frame
     rotation_noise_degrees: float = 0.03
     depth_noise: float = 0.0  # share of the depth, per pixel
+    depth_shrink: int = 1  # depth is stored this many times smaller than the video
     crf: int = 18
 
     def __post_init__(self) -> None:
@@ -59,6 +60,10 @@ class Rollout:
     @property
     def sample_id(self) -> str:
         return f"memory-{self.loop}-room_{self.seed:03d}"
+
+    @property
+    def depth_size(self) -> tuple[int, int]:
+        return self.width // self.depth_shrink, self.height // self.depth_shrink
 
     @property
     def camera(self) -> Floats:

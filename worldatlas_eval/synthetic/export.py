@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import IO
 
 import av
+import cv2
 import numpy as np
 
+from worldatlas_eval.arrays import Array
 from worldatlas_eval.hardware import usable_cores
 from worldatlas_eval.synthetic.behaviours import Rollout, estimated_poses, views
 
@@ -36,8 +38,9 @@ def render_rollout(rollout: Rollout, folder: Path) -> Path:
         stream.width, stream.height, stream.pix_fmt = rollout.width, rollout.height, "yuv420p"
         _start_array(depth_file, "<f4", rollout)
         _start_array(mask_file, "|b1", rollout)
-        for picture, depth in views(rollout):
+        for picture, true_depth in views(rollout):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+            depth: Array = cv2.resize(true_depth, rollout.depth_size, interpolation=cv2.INTER_NEAREST_EXACT)
             if rollout.depth_noise:
                 depth *= 1 + rollout.depth_noise * rng.standard_normal(depth.shape, dtype=np.float32)
             depth_file.write(depth.data)
@@ -56,5 +59,5 @@ def render_all(jobs: Iterable[tuple[Rollout, Path]]) -> Iterator[Path]:
 
 
 def _start_array(file: IO[bytes], dtype: str, rollout: Rollout) -> None:
-    header = {"descr": dtype, "fortran_order": False, "shape": (rollout.frames, rollout.height, rollout.width)}
+    header = {"descr": dtype, "fortran_order": False, "shape": (rollout.frames, *rollout.depth_size[::-1])}
     np.lib.format.write_array_header_1_0(file, header)
