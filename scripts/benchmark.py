@@ -190,7 +190,10 @@ def refresh(options):
             for file in (source / "annotations_vipe" / f"{one.sample_id}_vipe_ann").iterdir():
                 (sidecars / file.name).hardlink_to(file)
             origin[folder.name, stem] = one.sample_id
-        scored = {one.sample_id: Cache(OutDir(root / "source-out"), "source").load(one.sample_id) for one in originals}
+        scored = {
+            one.sample_id: Cache(OutDir(root / "source-out"), "source").file(one.sample_id).read(Entry)
+            for one in originals
+        }
         for model in find_work(results, "memory_loop", None, None, None):
             for rollout in model.rollouts:
                 entry = Entry(

@@ -16,13 +16,13 @@ results=$1 out=$2
 shift 2
 
 # cron's PATH seldom has the command.
-beside="$(cd "$(dirname "$0")/.." && pwd)/.venv/bin/wa-eval"
+beside="$(dirname "$(realpath "$0")")/../.venv/bin/wa-eval"
 wa_eval=${WA_EVAL:-$(command -v wa-eval || echo "$beside")}
 log=$(mktemp) || exit 2
 
 finish() {
   [ "$1" -eq 0 ] || cat "$log" >&2
-  [ ! -d "$out" ] || cp -- "$log" "$out/nightly.log"
+  [ ! -d "$out" ] || cat "$log" >"$out/nightly.log"
   rm -f -- "$log"
   exit "$1"
 }

@@ -186,3 +186,26 @@ def test_another_folder_under_the_same_name_does_not_erase_the_first(video, resc
     shutil.copytree(place("other", "yaw_loop_180", "frozen", **SMALL).parent, tmp_path / "elsewhere" / "model")
     rescore(folder=tmp_path / "elsewhere")
     assert [path.read_bytes() for path in out.glob("model/superseded/*/scores.jsonl")] == [before]
+
+
+def test_input_that_was_away_for_a_run_costs_nothing(video, rescore, out, tmp_path):
+    before = stored(out)
+    for path in (sidecars(video), sidecars(video) / "depth_metric.npy"):
+        path.rename(tmp_path / "away")
+        rescore()
+        (tmp_path / "away").rename(path)
+        assert rescore() == [] and stored(out) == before
+    assert [path.read_bytes() for path in out.glob("model/superseded/*/scores.jsonl")] == [before["scores.jsonl"]]
+
+
+def test_a_smaller_manifest_keeps_a_copy_and_a_model_that_is_gone_is_named(
+    video, place, rescore, results, out, tmp_path
+):
+    place(seed=1, **SMALL), place("old", **SMALL)
+    rescore()
+    before = stored(out)["scores.jsonl"]
+    shutil.rmtree(results / "old")
+    (tmp_path / "one.jsonl").write_text(f'{{"sample_id": "{video.stem}"}}')
+    notices = wa.score(results, out=out, metrics=QUICK, manifest=tmp_path / "one.jsonl").notices
+    assert [path.read_bytes() for path in out.glob("model/superseded/*/scores.jsonl")] == [before]
+    assert "4 earlier scores" in notices[-2] and str(out / "old") in notices[-1]

@@ -11,7 +11,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from skimage.metrics import structural_similarity
 
-from worldatlas_eval import score_point_cloud_memory
+from worldatlas_eval import UsageError, score_point_cloud_memory
 from worldatlas_eval.kernels import closure, matching, revisits, ssim
 from worldatlas_eval.kernels.cameras import on_grid
 from worldatlas_eval.kernels.clouds import TooFewPoints, sample_depth, voxel_means
@@ -127,6 +127,8 @@ def test_icp_undoes_a_small_turn_and_no_more(degrees, outcome):
 
 def test_clouds_lose_their_non_finite_points_and_need_some_left():
     assert score_point_cloud_memory(np.vstack([SQUARE, [[np.nan, 0, 0]]]), SQUARE).f1 == 1
+    with pytest.raises(UsageError, match="shape"):
+        score_point_cloud_memory(SQUARE.T, SQUARE.T)
     with pytest.raises(TooFewPoints, match="revisit cloud has 2"):
         score_point_cloud_memory(SQUARE, [[0, 0, 0], [1, 0, 0], [np.inf, 0, 0]])
 

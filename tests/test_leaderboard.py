@@ -1,8 +1,10 @@
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import jsonschema
+import msgspec
 import numpy as np
 import pytest
 import schemas
@@ -198,10 +200,6 @@ def test_the_published_schemas_are_current_and_fit_the_files(place, results, out
 
 @pytest.mark.parametrize("folder", sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
 def test_scores_stored_by_every_release_open_whole(folder, out):
-    import shutil
-
-    import msgspec
-
     shutil.copytree(folder, out)
     for model in out.iterdir():
         assert json.loads(msgspec.json.encode(wa.read_scores(model))) == lines(model / "scores.jsonl")

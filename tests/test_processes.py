@@ -126,7 +126,7 @@ def test_a_full_disk_leaves_the_earlier_files_whole(videos, results, out):
     entry_bytes = next((out / ".cache" / "rollouts" / "model").iterdir()).stat().st_size
     for room in (100, 2 * entry_bytes):  # too little for the cache, then too little for scores.jsonl
         done = cli(*arguments, preexec_fn=lambda room=room: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
-        assert done.returncode == 1 and "Cannot write" in done.stderr
+        assert done.returncode == 2 and "Cannot write" in done.stderr
         assert {path: path.read_bytes() for path in (out / "model").iterdir()} == before
         assert not list((out / ".cache" / "drafts").iterdir())
     assert "Scored 0 rollouts, and reused 4" in cli(*arguments).stdout

@@ -197,3 +197,15 @@ def test_no_page_is_wider_than_a_phone(page, scored):
     for path in (scored / "out" / "report").rglob("*.html"):
         page.goto(path.as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
+
+
+def test_files_that_it_did_not_write_are_left_alone(out):
+    plant_scores(out, "a", [0.5])
+    (out / "report" / "models" / "mine").mkdir(parents=True)
+    for name in ("index.html", "models/mine/notes.txt"):
+        (out / "report" / name).write_text("mine")
+    with pytest.raises(wa.UsageError, match="not made by wa-eval"):
+        wa.report(out)
+    (out / "report" / "index.html").unlink()
+    wa.report(out)
+    assert (out / "report" / "models" / "mine" / "notes.txt").read_text() == "mine"

@@ -209,6 +209,7 @@ def keep_rows(video, rows):
     [
         ("perfect", np.s_[:30], None),
         ("perfect", np.r_[:5, 56:61], None),
+        ("perfect", np.r_[0, 30], None),
         ("perfect", np.s_[:50], 1),
         ("perfect", np.s_[::10], 1),
         ("never_returns", np.s_[:56], 0),
@@ -314,3 +315,46 @@ def test_clouds_through_open3d(tmp_path, name, as_text):
     os.truncate(path, path.stat().st_size // 2)
     with pytest.raises(NotApplicable, match="truncated"):
         read_cloud(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("#time,p_x,p_y,p_z,q_w,q_x,q_y,q_z\n0,0,0,0,1,0,0,0\n", "line 1 names its columns in another order"),
+        ("n/a 0 0 0 0 0 0 1\n1 0 0 0 0 0 0 1\n", "line 1: .*n/a"),
+        ("0;0,5;0,25;0;0;0;0;1\n", "decimal commas"),
+    ],
+)
+def test_text_that_could_be_misread_is_refused(video, text, message):
+    loosened(video)
+    video.with_suffix(".tum").write_text(text)
+    with pytest.raises(NotApplicable, match=message):
+        _ = wa.analyze_memory_rollout(video).track
+
+
+@pytest.mark.parametrize(("rows", "count"), [(np.s_[::2], 31), (np.arange(122) // 2, 122)])
+def test_poses_at_another_rate_need_their_frame_numbers(video, rows, count):
+    keep_rows(video, rows)
+    (sidecars(video) / "frame_indices.npy").unlink()
+    reason = one(video, GATE).reason
+    assert reason.code == "ambiguous_input" and f"{count} poses" in reason.message and "61 frames" in reason.message
+
+
+def test_frames_counted_from_one_are_refused(video):
+    rewrite(sidecars(video) / "frame_indices.npy", lambda numbers: numbers + 1)
+    assert "Subtract 1" in one(video, GATE).reason.message
+
+
+def test_a_stated_convention_applies_to_files_that_do_not_say(video):
+    poses = loosened(video)
+    np.save(video.with_name(f"{video.stem}_poses.npy"), np.linalg.inv(poses))
+    track = wa.analyze_memory_rollout(video, settings(pose_convention="w2c")).track
+    np.testing.assert_allclose(track.poses, poses, atol=1e-6)
+
+
+def test_unreadable_depth_never_fails_a_gate(place):
+    video = place(loop="dolly_loop")
+    (sidecars(video) / DEPTH).write_bytes(b"junk")
+    assert one(video, GATE).raw == 1 and DEPTH in details(one(video, GATE))["warnings"][0]
+    rewrite(sidecars(video) / POSES, with_value(np.s_[:, :3, 3], 0.03 * np.load(sidecars(video) / POSES)[:, :3, 3]))
+    assert one(video, GATE).raw is None and DEPTH in one(video, GATE).reason.message

@@ -206,3 +206,27 @@ def test_limits(tmp_path, monkeypatch, limit, value):
     with pytest.raises(NotApplicable, match=f"limit of {value:,}") as refusal:
         Video(path)
     assert refusal.value.code == "limit_exceeded"
+
+
+@pytest.mark.parametrize("damage", ["zeroed", "flipped"])
+def test_a_damaged_packet_never_gives_other_pixels_than_a_plain_decode(tmp_path, damage):
+    path = encode(tmp_path / "a.mp4", pictures(), options=B_FRAMES)
+    clean, whole, refused = decode(path), path.read_bytes(), 0
+    with av.open(str(path)) as container:
+        packets = [(packet.pos, packet.size) for packet in container.demux(video=0) if packet.size]
+    for start, size in packets[1:24]:
+        content = bytearray(whole)
+        if damage == "zeroed":
+            content[start + 4 : start + size] = bytes(size - 4)
+        else:
+            content[start + 5] ^= 0xFF
+        path.write_bytes(content)
+        try:
+            frames = Video(path).read([10, 22])
+        except NotApplicable:
+            refused += 1
+            continue
+        for number, frame in frames.items():
+            if not np.array_equal(frame.rgb(), clean[number]):
+                np.testing.assert_array_equal(frame.rgb(), list(Video(path).all_frames())[number].rgb())
+    assert refused

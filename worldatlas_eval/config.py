@@ -1,7 +1,9 @@
 """YAML configs: a user's changes on top of a shipped one."""
 
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +13,7 @@ import yaml
 
 from worldatlas_eval import limits, userfiles
 from worldatlas_eval.errors import UsageError, unknown_name
-from worldatlas_eval.metrics import all_metrics
+from worldatlas_eval.metrics.registry import full_name
 from worldatlas_eval.normalization import Normalization
 from worldatlas_eval.settings import Settings
 
@@ -37,17 +39,19 @@ def load_config(source: str | Path | Config = "default") -> Config:
     for layer_path, layer in reversed(_layers(path)):
         changes = _mapping(layer.get("settings"), layer_path, "settings", Settings.__struct_fields__)
         settings |= {key: _tidied(key, value, layer_path) for key, value in changes.items()}
-        for name, rule in _mapping(layer.get("normalization"), layer_path, "normalization", all_metrics()).items():
+        for name, rule in _mapping(layer.get("normalization"), layer_path, "normalization").items():
             where = f"normalization.{name}"
             fields = _mapping(rule, layer_path, where, Normalization.__struct_fields__)
-            normalization[name] = _typed(fields, Normalization, layer_path, where)
+            with _prefixed(f"{layer_path}: in normalization"):
+                metric = full_name(name)
+            normalization[metric] = _typed(fields, Normalization, layer_path, where)
     return Config(path.stem, _typed(settings, Settings, path, "settings"), normalization)
 
 
 def with_weights(config: Config, dino_weights: str | Path | None, texture_weights: str | Path | None) -> Config:
     """The config with the weight files that the command line names."""
     named = {"dino_weights": dino_weights, "texture_weights": texture_weights}
-    paths = {key: str(Path(path).expanduser().absolute()) for key, path in named.items() if path}
+    paths = {key: os.path.abspath(os.path.expanduser(path)) for key, path in named.items() if path}
     return msgspec.structs.replace(config, settings=msgspec.structs.replace(config.settings, **paths))
 
 
@@ -70,30 +74,36 @@ def _layers(path: Path) -> list[tuple[Path, dict[str, Any]]]:
         layers.append((path, layer))
         if path == userfiles.shipped("config")["default"]:
             return layers
-        try:
+        with _prefixed(f"{path}: extends"):
             path = userfiles.locate("config", str(layer.get("extends") or "default"), path.parent)
-        except UsageError as error:
-            raise UsageError(f"{path}: extends: {error}") from error
     raise UsageError(f"{layers[0][0]}: `extends` goes in a circle, or through more than {MAX_EXTENDS} files.")
+
+
+@contextmanager
+def _prefixed(where: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{where}: {error}") from error
 
 
 def _tidied(key: str, value: object, path: Path) -> object:
     if not isinstance(value, str):
         return value
     if key.endswith("_weights") and key != "closure_weights":
-        return str((path.parent / Path(value).expanduser()).absolute())
+        return str((path.parent / os.path.expanduser(value)).absolute())
     word = value.strip().lower()
     # People write "none" for null; only `alignment` has it as a value of its own.
     return None if word == "none" and key != "alignment" else {"vgg19.tv_in1k": "vgg19"}.get(word, word)
 
 
-def _mapping(value: object, path: Path, where: str, known: Iterable[str]) -> dict[str, Any]:
+def _mapping(value: object, path: Path, where: str, known: Iterable[str] = ()) -> dict[str, Any]:
     if value is None:
         return {}
     if not isinstance(value, dict):
         raise UsageError(f"{path}: {where} must be a mapping of `key: value` lines.")
     for key in value:
-        if key not in known:
+        if known and key not in known:
             if key in Settings.__struct_fields__:
                 raise UsageError(f"{path}: in {where}: '{key}' belongs under `settings:`.")
             raise UsageError(f"{path}: in {where}: {unknown_name('key', key, known)}")

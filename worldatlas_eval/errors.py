@@ -33,6 +33,9 @@ BROKEN_INPUT: frozenset[ReasonCode] = frozenset(
 # These may pass on another day with the same files, so they are never reused from the cache.
 TRANSIENT: frozenset[ReasonCode] = frozenset({"backend_unavailable", "backend_failed", "worker_failed", "read_failed"})
 FAILURES = BROKEN_INPUT | TRANSIENT
+NOTHING_TO_MEASURE: frozenset[ReasonCode] = frozenset(
+    {"too_few_frames", "too_few_matches", "too_few_points", "too_little_overlap", "tracking_lost", "no_decay"}
+)
 
 
 class WaEvalError(Exception):

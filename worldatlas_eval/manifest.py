@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -129,7 +130,7 @@ def _sample(row: dict[str, Any], path: Path, where: str) -> Sample:
     if isinstance(fields.get("camera_path"), str):
         fields["camera_path"] = re.findall(r"\w+", fields["camera_path"])
     for key in CLOUD_KEYS:
-        if isinstance(name := fields.get(key), str) and "\0" not in name and (path.parent / name).is_file():
+        if isinstance(name := fields.get(key), str) and os.path.isfile(path.parent / name):
             fields[key] = str((path.parent / name).absolute())
     try:
         sample = msgspec.convert(fields, Sample)

@@ -40,7 +40,7 @@ class OutDir:
     """Uses only renames and advisory locks, both of which NFS honours."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).absolute()
+        self.path = Path(os.path.expanduser(path)).absolute()
         self.cache = self.path / ".cache"
         self._drafts = self.cache / "drafts"
 
@@ -70,10 +70,12 @@ class OutDir:
         try:
             for path, content in files.items():
                 with self._writing(path):
-                    if not _holds(path, content):
+                    if not holds(path, content):
                         path.parent.mkdir(parents=True, exist_ok=True)
                         self._drafts.mkdir(parents=True, exist_ok=True)
-                        drafts[path] = self._drafts / uuid.uuid4().hex
+                        # A rename cannot cross file systems, and part of OUT may be a link to another.
+                        near = self._drafts if self._drafts.stat().st_dev == path.parent.stat().st_dev else path.parent
+                        drafts[path] = near / f".{uuid.uuid4().hex}"
                         with drafts[path].open("wb") as file:
                             file.write(content)
                             file.flush()
@@ -94,7 +96,7 @@ class OutDir:
             raise OutputError(f"Cannot write {path}: {error.strerror}. Earlier results are unharmed.") from error
 
 
-def _holds(path: Path, content: bytes) -> bool:
+def holds(path: Path, content: bytes) -> bool:
     return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
 
 

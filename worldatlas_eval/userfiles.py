@@ -1,5 +1,6 @@
 """Finding and reading the files that steer a run: configs and manifests."""
 
+import os
 from pathlib import Path
 
 from worldatlas_eval.errors import UsageError, unknown_name
@@ -19,8 +20,8 @@ def locate(kind: str, name_or_path: str | Path, relative_to: Path = Path()) -> P
     known = shipped(kind)
     if isinstance(name_or_path, str) and name_or_path in known:
         return known[name_or_path]
-    path = relative_to / Path(name_or_path).expanduser()
-    if path.exists():
+    path = relative_to / os.path.expanduser(name_or_path)
+    if os.path.exists(path):
         return path
     if Path(name_or_path).suffix:
         raise UsageError(f"There is no {kind} file at {path}. Shipped with wa-eval: {', '.join(known)}.")

@@ -13,8 +13,9 @@ def require_inputs(metric: Metric, rollout: RolloutAnalysis) -> None:
             from worldatlas_eval.analysis.probe import probe_source
 
             probe_source(rollout)
-        elif need == "depth":
-            next(rollout.depth_views([0]))
+        elif need.startswith("depth"):
+            if need == "depth" or rollout.files.depth:
+                next(rollout.depth_views([0]))
         elif not rollout.estimates_poses:
             _ = rollout.track if need == "poses" else rollout.cameras
     if metric.name == "memory_return_gate" and not rollout.estimates_poses:

@@ -12,6 +12,7 @@ import numpy as np
 from worldatlas_eval.analysis.journey import Journey, trace_journey
 from worldatlas_eval.analysis.once import once
 from worldatlas_eval.arrays import Floats
+from worldatlas_eval.config import Config, load_config
 from worldatlas_eval.errors import TRANSIENT, NotApplicable
 from worldatlas_eval.kernels.cameras import on_grid
 from worldatlas_eval.kernels.revisits import Pair
@@ -46,7 +47,7 @@ class RolloutAnalysis:
         self._track_file = track_file
         self.files, self.sample, self.settings, self.services = files, sample, settings, services
         self.estimates_poses = estimate_poses and not files.poses
-        self._warnings: list[str] = []
+        self._depth_errors: list[NotApplicable] = []
 
     @once
     def video(self) -> Video:
@@ -114,14 +115,21 @@ class RolloutAnalysis:
             except NotApplicable as error:
                 if error.code in TRANSIENT:
                     raise
-                self._warnings.append(error.message)
+                self._depth_errors.append(error)
         return None
 
     @once
     def journey(self) -> Journey:
-        track = self.track
+        def traced(scene_depth: float) -> Journey:
+            return trace_journey(self.track, self.video.frame_count, self.video.fps, scene_depth, self.settings)
+
+        _ = self.track
         scene_depth = self.scene_depth if self.settings.translation_floor else None
-        return trace_journey(track, self.video.frame_count, self.video.fps, scene_depth or 1.0, self.settings)
+        journey = traced(scene_depth or 1.0)
+        # With unreadable depth the scale is a guess. It must not fail a journey that is a loop in a smaller scene.
+        if scene_depth is None and self._depth_errors and journey.gate_passed is False and traced(0).gate_passed:
+            raise self._depth_errors[-1]
+        return journey
 
     @once
     def pairs(self) -> list[Pair]:
@@ -161,13 +169,14 @@ class RolloutAnalysis:
                 "pair_source": self.journey.pair_source,
                 "pose_source": self.track.source,
             }
-            return details | self.track.notes | ({"warnings": self._warnings} if self._warnings else {})
+            warnings = list(dict.fromkeys(error.message for error in self._depth_errors))
+            return details | self.track.notes | ({"warnings": warnings} if warnings else {})
         return {"gate_passed": None, "pair_source": None, "pose_source": "estimated" if self.estimates_poses else None}
 
 
 def analyze_memory_rollout(
     video: str | Path | RolloutFiles,
-    settings: Settings | None = None,
+    settings: Settings | Config | str | Path = "default",
     *,
     sample: Sample | None = None,
     services: Services | None = None,
@@ -175,10 +184,8 @@ def analyze_memory_rollout(
     track_file: CacheFile | None = None,
 ) -> RolloutAnalysis:
     """The one pass that the closed-loop metrics share. Nothing is read until it is asked for."""
-    if settings is None:
-        from worldatlas_eval.config import load_config
-
-        settings = load_config().settings
+    if isinstance(settings, Config | str | Path):
+        settings = load_config(settings).settings
     if not isinstance(video, RolloutFiles):
         path = os.path.abspath(video)
         video = SidecarFinder(os.path.dirname(path)).files_of(path)

@@ -2,9 +2,10 @@
 
 import signal
 import sys
+import traceback
 
 from worldatlas_eval.cli.commands import app
-from worldatlas_eval.errors import UsageError, WaEvalError
+from worldatlas_eval.errors import WaEvalError
 
 
 def main() -> None:
@@ -16,4 +17,7 @@ def main() -> None:
         from worldatlas_eval.cli.screen import tell
 
         tell(f"Error: {error}", style="red")
-        sys.exit(2 if isinstance(error, UsageError) else 1)
+        sys.exit(2)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(2)  # Python's own 1 would say that the run had finished

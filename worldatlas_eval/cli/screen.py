@@ -102,6 +102,7 @@ class _PlainProgress:
         self._started = self._printed = time.monotonic()
 
     def __call__(self, done: int, total: int) -> None:
+        self._started = self._started if done else time.monotonic()
         if done in (0, 1, total) or time.monotonic() - self._printed >= PLAIN_PROGRESS_SECONDS:
             self._printed = time.monotonic()
             left = _time_left(self._started, done, total)

@@ -141,6 +141,8 @@ def show_verification(verification: Verification) -> None:
     for drift in verification.drifts:
         say(f"{drift.model}, {drift.sample_id}, {drift.metric}: {drift.message}", "red")
     say(f"{len(verification.drifts)} of {_count(verification.checked, 'score')} drifted.")
+    if verification.drifts:
+        say("If the files were meant to change or move, run `score` and then `audit` again.")
 
 
 def show_report(report: Report) -> None:

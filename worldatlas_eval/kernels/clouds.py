@@ -9,11 +9,12 @@ import numpy as np
 from pykdtree.kdtree import KDTree
 
 from worldatlas_eval.arrays import Floats, Mask
+from worldatlas_eval.errors import UsageError
 from worldatlas_eval.kernels.cameras import back_project, transformed, turn_degrees
 from worldatlas_eval.kernels.sampling import spread
 
 
-class TooFewPoints(ValueError):
+class TooFewPoints(UsageError):
     pass
 
 
@@ -118,7 +119,9 @@ def score_point_cloud_memory(
     clouds = []
     needed = 3 if alignment == "trimmed_icp" else 1
     for name, cloud in (("observation", observation), ("revisit", revisit)):
-        points: Floats = np.asarray(cloud, np.float64).reshape(-1, 3)
+        points: Floats = np.asarray(cloud, np.float64)
+        if points.shape[1:] != (3,):
+            raise UsageError(f"The {name} cloud has shape {points.shape}, and must be (N, 3).")
         points = points[np.isfinite(points).all(axis=1)]
         points = voxel_means(points, voxel_size) if voxel_size > 0 and len(points) else points
         if len(points) < needed:

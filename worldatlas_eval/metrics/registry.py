@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from worldatlas_eval.settings import Settings
 
 ENTRY_POINT_GROUP = "worldatlas_eval.metrics"
-Need: TypeAlias = Literal["video", "poses", "intrinsics", "depth", "clouds"]
+Need: TypeAlias = Literal["video", "poses", "intrinsics", "depth", "depth if any", "clouds"]
 
 TRACK_SETTINGS = ("fps", "pose_convention", "trajectory_time")
 PAIR_SETTINGS = (
@@ -100,19 +100,22 @@ def all_metrics() -> dict[str, Metric]:
     return {found.name: found for found in sorted(_REGISTRY.values(), key=lambda found: (found.position, found.name))}
 
 
+def full_name(name: object) -> str:
+    """A metric's name, in which the prefix `memory_` may be left out."""
+    spellings = {spelling: known for known in all_metrics() for spelling in (known.removeprefix("memory_"), known)}
+    if name not in spellings:
+        raise UsageError(unknown_name("metric", name, sorted(spellings, key=len)))
+    return spellings[str(name)]
+
+
 def select_metrics(names: str | Iterable[str] | None) -> list[Metric]:
-    """The named metrics in the registry's order, or all of them. The prefix `memory_` may be left out."""
-    known = all_metrics()
+    """The named metrics in the registry's order, or all of them."""
     if names is None:
-        return list(known.values())
-    wanted = set()
-    for name in names.replace(",", " ").split() if isinstance(names, str) else names:
-        if name not in known and f"memory_{name}" not in known:
-            raise UsageError(unknown_name("metric", name, known))
-        wanted.add(name if name in known else f"memory_{name}")
+        return list(all_metrics().values())
+    wanted = set(map(full_name, names.replace(",", " ").split() if isinstance(names, str) else names))
     if not wanted:
         raise UsageError("No metric is named. `wa-eval metrics` lists them.")
-    return [found for name, found in known.items() if name in wanted]
+    return [found for name, found in all_metrics().items() if name in wanted]
 
 
 def title_of(name: str) -> str:

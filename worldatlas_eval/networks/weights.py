@@ -32,8 +32,8 @@ class Network:
     def unavailable(self, cause: str) -> NotApplicable:
         return NotApplicable(
             "backend_unavailable",
-            f"The {self.title} weights are not available: {cause}. Go online once to have them downloaded, or fetch "
-            f"https://huggingface.co/{self.repository}/resolve/main/{HUB_FILE} and name it with "
+            f"The {self.title} weights are not available: {cause}. They are downloaded if no file is named. Offline, "
+            f"fetch https://huggingface.co/{self.repository}/resolve/main/{HUB_FILE} and name it with "
             f"--{self.setting.replace('_', '-')} FILE.",
         )
 

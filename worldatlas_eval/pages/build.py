@@ -44,7 +44,8 @@ def report(
 ) -> Report:
     """Builds or updates OUT/report. The arguments are the options of `wa-eval report`."""
     require_positive(workers=workers)
-    models, folder = store.read_models(Path(out)), OutDir(out)
+    folder = OutDir(out)
+    models = store.read_models(folder.path)
     named = {samples} if isinstance(samples, str) else set(samples)
     _require_valid(models, pictures, named, ply)
     by_model = {model.name: shown_rollouts(model) for model in models}

@@ -82,7 +82,12 @@ class ShownRollout:
         return sorted(int(name.partition("-")[0]) for name in self.pictures if name.endswith("-first.jpg"))
 
     def public(self, message: str) -> str:
-        return without_paths(message, (self.summary.results_folder, self.summary.vipe_results))
+        video = self.record.prediction_path
+        linked_to = video and os.path.dirname(os.path.realpath(video))
+        weights = (
+            os.path.dirname(path) for path in (self.settings.dino_weights, self.settings.texture_weights) if path
+        )
+        return without_paths(message, (self.summary.results_folder, self.summary.vipe_results, linked_to, *weights))
 
 
 def model_folder(model: str) -> str:

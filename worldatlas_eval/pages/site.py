@@ -1,12 +1,17 @@
 """The report's folder, and a ledger of what each part of it was made from."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from worldatlas_eval.errors import UsageError
 from worldatlas_eval.outdir import REPORT_FOLDER, CacheFile, OutDir
+
+# The names that `slug` gives. Files of any other name are the user's.
+_OURS = re.compile(r"models/[\w-]*[0-9a-f]{8}/(index\.html|[\w-]*[0-9a-f]{8}(\.html|/[\w-]+\.(jpg|png|ply)))")
 
 
 class _Part(msgspec.Struct, array_like=True, gc=False):
@@ -19,9 +24,11 @@ class Site:
         self._out, self.root = out, out.path / REPORT_FOLDER
         self._ledger_file = CacheFile(out, "report")
         self._ledger = self._ledger_file.read(dict[str, _Part]) or {}
-        self._present = {
-            str(path.relative_to(self.root).as_posix()) for path in (self.root / "models").rglob("*") if path.suffix
-        }
+        index = self.root / "index.html"
+        if index.is_file() and b"Made by wa-eval" not in index.read_bytes():
+            raise UsageError(f"{index} was not made by wa-eval, and would be replaced. Move {self.root} away first.")
+        found = (path.relative_to(self.root).as_posix() for path in (self.root / "models").rglob("*.*"))
+        self._present = set(filter(_OURS.fullmatch, found))
         self._kept: dict[str, _Part] = {}
         self.written = 0
 

@@ -1,6 +1,7 @@
 """Commanded actions, of which only one thing matters here: where the first action ends."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,7 @@ def _timeline(payload: dict[str, Any], path: Path) -> tuple[list[object], float 
 def _action(step: object) -> object:
     if isinstance(step, dict) and step.keys() & {"move", "view"}:
         return [_action(step.get("move")), _action(step.get("view"))]
-    return step.strip().lower() if isinstance(step, str) else step
+    return unicodedata.normalize("NFKC", step).strip().lower() if isinstance(step, str) else step
 
 
 def _frames_per_action(value: Any, path: Path) -> float | None:

@@ -38,8 +38,10 @@ def find_models(results: Sequence[Path], suite: str, stems: Collection[str] | No
     """The models under each results folder. `stems` are the manifest's, if there is one."""
     models: dict[Path, ModelFolder] = {}
     for folder in results:
-        if not folder.is_dir():
-            problem = "is not a folder; name the folder that holds it" if folder.exists() else "does not exist"
+        if not is_plain_name(os.path.abspath(folder).replace(os.sep, " ")):
+            raise UsageError(f"{os.path.abspath(folder)!a} is not plain UTF-8 text. Rename the folder.")
+        if not os.path.isdir(folder):
+            problem = "is not a folder; name the folder that holds it" if os.path.exists(folder) else "does not exist"
             raise UsageError(f"{folder} {problem}.\n\n{EXPECTED_LAYOUT}")
         found = _models_in(Path(os.path.abspath(folder)), suite, stems)
         if not found:
@@ -52,6 +54,13 @@ def _models_in(folder: Path, suite: str, stems: Collection[str] | None) -> list[
     own = _model(folder, suite)
     names = sorted(entry.name for entry in _entries(folder) if _may_hold_a_model(entry, suite))
     inner = [model for name in names if (model := _model(folder / name, suite, strict=False)).videos or model.notices]
+
+    hidden = (entry.name for entry in _entries(folder) if entry.is_dir() and entry.name.startswith("_"))
+    skipped = [
+        f"{folder / name} was passed over, because its name starts with _. To score it, name it as RESULTS."
+        for name in hidden
+        if name != "_conditioning" and _model(folder / name, suite, strict=False).videos
+    ]
 
     def rollouts(model: ModelFolder) -> bool:
         return any(stem in stems if stems is not None else stem.startswith("memory-") for stem in model.videos)
@@ -66,7 +75,7 @@ def _models_in(folder: Path, suite: str, stems: Collection[str] | None) -> list[
         strays = [
             f"{path} was passed over: it is in no model's folder." for paths in own.videos.values() for path in paths
         ]
-        inner[0].notices += unreadable + strays
+        inner[0].notices += unreadable + strays + skipped
     return inner
 
 

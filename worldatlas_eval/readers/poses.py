@@ -26,6 +26,7 @@ _INDEX_KEYS = ("frame_indices", "inds")
 ROTATION_TOLERANCE = 0.01
 # float32 leaves less than this, and is used as it is stored.
 ROUNDING_TOLERANCE = 1e-5
+MAX_SUSPECTED_STEP = 16
 
 
 def read_track(files: RolloutFiles, video: Video, settings: Settings) -> Track:
@@ -38,20 +39,22 @@ def read_track(files: RolloutFiles, video: Video, settings: Settings) -> Track:
         poses = _array_poses(path, files, settings)
     else:
         poses, times = _text_poses(path)
+        poses = np.linalg.inv(poses) if settings.pose_convention == "w2c" else poses
         source = "kitti" if times is None else "tum"
 
     if times is not None and not files.frame_indices:
         rows, frames = _rows_at_times(path, times, video, settings)
     else:
-        rows, frames = np.arange(len(poses)), _frame_numbers(path, files, len(poses))
+        rows, frames = np.arange(len(poses)), _frame_numbers(path, files, len(poses), video)
     inside = frames < video.frame_count
     if not inside.any():
         raise invalid(path, f"starts at frame {frames[0]}, but {video.path} has {video.frame_count} frames.")
+    notes |= {"poses_past_video_end": int(np.sum(~inside))} if not inside.all() else {}
     rows, frames = rows[inside], frames[inside]
     return Track(poses[rows], frames, source, rows, len(poses), notes=notes)
 
 
-def _quality_notes(path: Path) -> dict[str, str]:
+def _quality_notes(path: Path) -> dict[str, Any]:
     status = str(read_json_object(path).get("status", "")).strip().lower()
     if status in ("failed", "fail"):
         raise invalid(path, "the pose estimator reports that it failed on this video. Run it again.")
@@ -77,6 +80,8 @@ def _array_poses(path: Path, files: RolloutFiles, settings: Settings) -> Floats:
         convention = "w2c"
     elif path.name.endswith("_extrinsics.npy"):
         convention = settings.pose_convention
+    elif files.layout == "loose" and not path.name.endswith("_c2w.npy"):
+        convention = settings.pose_convention or "c2w"
     if convention is None:
         raise NotApplicable(
             "ambiguous_input",
@@ -128,11 +133,21 @@ def _rigid(path: Path, matrices: Array) -> Floats:
     return poses
 
 
-def _frame_numbers(path: Path, files: RolloutFiles, count: int) -> Ints:
-    if is_archive(path) and set(_INDEX_KEYS) & set(archive_keys(path)):
-        return read_frame_numbers(path, path, count)
-    if files.frame_indices:
-        return read_frame_numbers(Path(files.frame_indices), path, count)
+def _frame_numbers(path: Path, files: RolloutFiles, count: int, video: Video) -> Ints:
+    in_archive = is_archive(path) and set(_INDEX_KEYS) & set(archive_keys(path))
+    if listed_in := path if in_archive else files.frame_indices and Path(files.frame_indices):
+        numbers = read_frame_numbers(listed_in, path, count)
+        if count == video.frame_count == numbers[-1] and numbers[0] == 1:
+            message = f"{listed_in}: its frames run from 1 to {count}, and those of {video.path} from 0. Subtract 1."
+            raise NotApplicable("ambiguous_input", message)
+        return numbers
+    fewer, more = sorted((count, video.frame_count))
+    if fewer > 2 and any(len(range(0, more, step)) == fewer for step in range(2, MAX_SUSPECTED_STEP + 1)):
+        raise NotApplicable(
+            "ambiguous_input",
+            f"{path} has {count} poses and {video.path} has {video.frame_count} frames, as if one had been taken at a "
+            "fraction of the other's rate. Give each pose's frame number in frame_indices.npy.",
+        )
     return np.arange(count)
 
 
@@ -160,6 +175,11 @@ def _rows_at_times(path: Path, times: Floats, video: Video, settings: Settings) 
     if unit is None and len(times) == video.frame_count:
         return np.arange(len(times)), np.arange(len(times))
     duration = video.frame_count / video.fps
+    if unit is None and times[-1] - times[0] > max(100 * duration, 2 * video.frame_count):
+        raise NotApplicable(
+            "ambiguous_input",
+            f"{path}: its times span {times[-1] - times[0]:g}, and the video {duration:.0f} s. Give them in seconds.",
+        )
     if unit is None and (times == np.rint(times)).all() and video.fps != 1:
         if not 1.5 * duration < times[-1] <= 2 * video.frame_count:
             raise NotApplicable(

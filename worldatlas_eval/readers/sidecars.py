@@ -19,9 +19,10 @@ _WORLDATLAS_NAMES = {
 }
 _LOOSE_POSES = (
     *("_poses_c2w.npy", "_poses.npy", "_camera_poses.npy", "_poses_w2c.npy", "_extrinsics.npy"),
-    *("_poses.npz", "_trajectory.npz", "_camera.npz", "_cameras.npz", ".npz"),
+    *("_poses.npz", "_trajectory.npz", "_camera.npz", "_cameras.npz"),
     *("_poses.txt", "_trajectory.txt", "_traj.txt", "_tum.txt", "_poses_tum.txt", ".tum"),
-    *("_kitti.txt", "_poses_kitti.txt", ".kitti"),
+    *("_kitti.txt", "_poses_kitti.txt", ".kitti", "_poses.csv", "_trajectory.csv"),
+    ".npz",  # last, because it may hold anything
 )
 _VIPE_NAMES = {
     "poses": ("pose", ".npz"),

@@ -10,7 +10,8 @@ from worldatlas_eval.arrays import Floats
 from worldatlas_eval.readers.guard import invalid, reading
 
 _SEPARATORS = str.maketrans(",;\"'", "    ")
-_STARTS_WITH_NUMBER = re.compile(r"\s*[-+]?(\d|\.\d|nan\b|inf\b)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_AXIS_NAME = re.compile(r"(?:[a-z]?|\w+[_.])([xyzw])", re.IGNORECASE)
 
 
 def read_table(path: Path, max_bytes: int = limits.SIDECAR_TEXT_BYTES) -> Floats:
@@ -22,8 +23,14 @@ def read_table(path: Path, max_bytes: int = limits.SIDECAR_TEXT_BYTES) -> Floats
     for number, line in enumerate(text.splitlines(), 1):
         if "," in line and re.search(r"\d,\d+[\s;]+[-+]?\d+,\d", line):
             raise invalid(path, f"line {number} has decimal commas. Write numbers with a point.")
-        line = line.partition("#")[0].translate(_SEPARATORS)
-        if not (cells := line.split()) or not (width or _STARTS_WITH_NUMBER.match(line)):
+        cells = line.partition("#")[0].translate(_SEPARATORS).split()
+        # A damaged first row must not pass for a heading: every later row would move up a frame.
+        if not width and (not cells or 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) < len(cells)):
+            _require_usual_order(path, number, line)
+            continue
+        if not cells or (
+            not width and len(cells) >= 8 and cells == list(map(str, range(len(cells))))
+        ):  # pandas' heading
             continue
         width = width or len(cells)
         if len(cells) != width:
@@ -35,3 +42,10 @@ def read_table(path: Path, max_bytes: int = limits.SIDECAR_TEXT_BYTES) -> Floats
     if not values:
         raise invalid(path, "has no rows of numbers.")
     return np.array(values).reshape(-1, width)
+
+
+def _require_usual_order(path: Path, number: int, heading: str) -> None:
+    names = heading.replace("#", " ").translate(_SEPARATORS).split()
+    axes = "".join(found[1].lower() for name in names if (found := _AXIS_NAME.fullmatch(name)))
+    if (len(axes) == 3 and sorted(axes) == list("xyz") != list(axes)) or (len(axes) == 7 and axes != "xyzxyzw"):
+        raise invalid(path, f"line {number} names its columns in another order than x y z (and then qx qy qz qw).")

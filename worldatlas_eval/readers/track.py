@@ -7,6 +7,9 @@ import numpy as np
 
 from worldatlas_eval.arrays import Floats, Ints
 
+# How much of the video before the first row, or after the last, that row can stand for.
+MAX_END_SHARE = 0.05
+
 
 @dataclass(frozen=True)
 class Track:
@@ -25,5 +28,6 @@ class Track:
         steps = np.diff(self.frames)
         reach = max(float(np.median(steps)) if len(steps) else 1.0, 1.0)
         between = np.minimum(steps, max(2 * reach, fps)).sum()
-        ends = min(int(self.frames[0]), reach - 1) + min(frame_count - int(self.frames[-1]), reach)
+        margin = max(min(reach, MAX_END_SHARE * frame_count), 1)
+        ends = min(int(self.frames[0]), margin - 1) + min(frame_count - int(self.frames[-1]), margin)
         return float((between + ends) / frame_count)

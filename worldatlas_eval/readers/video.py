@@ -17,6 +17,7 @@ from worldatlas_eval import limits
 from worldatlas_eval.arrays import Image, Ints
 from worldatlas_eval.errors import NotApplicable
 from worldatlas_eval.readers.guard import invalid, reading
+from worldatlas_eval.readers.h264 import is_disposable
 
 Packets: TypeAlias = "Iterator[av.Packet[Any]]"
 
@@ -93,13 +94,16 @@ class Video:
         if self._index:
             with suppress(_IndexMisled):
                 return self._read_indexed(self._index, sorted(set(numbers)))
-        wanted, frames = set(numbers), {}
-        for number, frame in enumerate(self.all_frames()):
-            if number in wanted:
-                frames[number] = frame
-                if len(frames) == len(wanted):
-                    return frames
-        raise invalid(self.path, f"the video is damaged: it has {self.frame_count} frames, but not all of them decode.")
+        wanted, frames, count = set(numbers), {}, 0
+        for count, frame in enumerate(self.all_frames(), 1):
+            if count - 1 in wanted:
+                frames[count - 1] = frame
+            # A count that came from the packets holds only if all of them decode.
+            if len(frames) == len(wanted) and not self._index:
+                return frames
+        if count != self.frame_count:
+            raise invalid(self.path, f"the video is damaged: only {count} of its {self.frame_count} frames decode.")
+        return frames
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
@@ -161,20 +165,29 @@ class Video:
         # The first packet carries encoder notes that change how the rest decodes.
         needed = {0}.union(*(range(index.keyframe_packets[n], index.packets[n] + 1) for n in numbers))
         frames: dict[int, Frame] = {}
-        with self._opened() as (container, stream), suppress(av.FFmpegError):
-            decoder = stream.codec_context
+        owed: set[int] = set()  # the times of packets that went in, and have not come out as frames
+        with self._opened() as (container, stream):
+            decoder, start = stream.codec_context, None
             for place, packet in zip(range(max(needed) + 1), self._packets(container, stream), strict=False):
-                if place not in needed:
+                if place not in needed or packet.pts is None:
                     continue
-                decoder.skip_frame = "DEFAULT" if packet.pts in wanted else "NONREF"
-                decoded = decoder.decode(packet)
-                if place + 1 not in needed:
-                    decoded += decoder.decode(None)
-                    decoder.flush_buffers()
+                start = packet.pts if start is None else start
+                # The decoder's own skipping drops damaged packets without a word, and what follows is garbage.
+                skipped = packet.pts not in wanted and is_disposable(bytes(packet), decoder.extradata or b"")
+                if not (skipped or packet.is_discard or packet.pts < start):
+                    owed.add(packet.pts)
+                try:
+                    decoded = [] if skipped else decoder.decode(packet)
+                    if place + 1 not in needed:
+                        decoded, start = decoded + decoder.decode(None), None
+                        decoder.flush_buffers()
+                except av.FFmpegError:
+                    break
                 if any(frame.is_corrupt for frame in decoded):
                     break
+                owed -= {frame.pts for frame in decoded}
                 frames |= {wanted[frame.pts]: self._checked(frame) for frame in decoded if frame.pts in wanted}
-        if list(frames) != numbers:
+        if owed or list(frames) != numbers:
             raise _IndexMisled
         return frames
 

@@ -92,7 +92,7 @@ class ScoreTable:
 
     def memory_score(self, total: int) -> tuple[float | None, tuple[float, float]]:
         """The mean of the headline metrics' task means, and its bounds."""
-        means = [mean(self.task_scores(metric)) for metric in self.headline]
+        means = [mean(self.task_scores(metric)) if metric in self.metrics else None for metric in self.headline]
         lower, upper = zip(*(self.bounds(metric, total) for metric in self.headline), strict=True)
         return None if None in means else mean(means), (mean(lower) or 0.0, mean(upper) or 0.0)
 

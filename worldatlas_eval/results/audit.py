@@ -65,8 +65,8 @@ def audit(out: str | Path = DEFAULT_OUT, *, cases: int = DEFAULT_CASES) -> Audit
     """Picks up to `cases` cases for each metric, and writes audit.json in OUT."""
     if cases < 1:
         raise UsageError("--cases must be 1 or more.")
-    found = pick_cases(store.read_models(Path(out)), cases)
     folder = OutDir(out)
+    found = pick_cases(store.read_models(folder.path), cases)
     folder.write({folder.path / AUDIT_FILE: store.pretty_json(found)})
     return found
 

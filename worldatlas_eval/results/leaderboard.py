@@ -17,7 +17,7 @@ def leaderboard(out: str | Path = DEFAULT_OUT, *, seed: int = 0) -> Leaderboard:
     if seed < 0:
         raise UsageError("--seed must not be negative.")
     folder = OutDir(out)
-    board = rank_models(store.read_models(Path(out)), seed, stored_leaderboard(folder))
+    board = rank_models(store.read_models(folder.path), seed, stored_leaderboard(folder))
     with folder.locked("leaderboard.json"):
         folder.write(
             {

@@ -162,7 +162,7 @@ def _ranked(
                 rank=1 + sum(floor > floors[name] for floor in floors.values()),
                 memory_score=score,
                 memory_bounds=bounds,
-                memory_interval=uncertainty.interval(_columns(table, table.headline), seed),
+                memory_interval=None if score is None else uncertainty.interval(_columns(table, table.headline), seed),
                 suite_score=score if complete else None,
                 complete=complete,
                 measured=len(per_sample[name]),

@@ -97,6 +97,8 @@ def read_stored(folder: Path) -> StoredModel:
 def read_models(out: Path) -> list[StoredModel]:
     """Every model in OUT, by name. Raises UsageError unless they were scored under one protocol."""
     folders = sorted(path.parent for path in out.glob(f"*/{SCORES_FILE}"))
+    if not folders and (out / SCORES_FILE).exists():
+        raise UsageError(f"{out} holds one model's scores. Name the folder above it, {out.parent}.")
     if not folders:
         raise UsageError(f"No scores in {out}. Run `wa-eval score RESULTS --out {out}` first.")
     models = [read_stored(folder) for folder in folders]
@@ -112,6 +114,6 @@ def read_models(out: Path) -> list[StoredModel]:
         raise UsageError(
             "These models were scored under different protocols, and cannot be compared:\n"
             + "\n".join(differences.values())
-            + "\nScore them all with one config, or give each config its own --out."
+            + "\nScore them all with one config, give each config its own --out, or delete an old model's folder."
         )
     return models

@@ -1,44 +1,29 @@
-"""Finished work: one checksummed file for each rollout, holding each metric's outcomes by recipe."""
+"""Finished work: one file for each rollout, holding each metric's outcomes under the keys of what made them."""
 
 from collections.abc import Mapping
 
 import msgspec
 
-from worldatlas_eval.metrics import all_metrics
 from worldatlas_eval.outdir import CacheFile, OutDir, short_hash
 from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.run.identity import Identity
 from worldatlas_eval.run.outcome import Outcome
 
+# So that a night on which a disk was away, or a run with other settings, costs no rescoring afterwards.
+OUTCOMES_KEPT = 4
+
 
 class Entry(msgspec.Struct, frozen=True, gc=False):
-    """Outcomes made from exactly these inputs. Those under other settings stay, so going back costs nothing."""
+    identity: Identity  # the inputs as they were last seen
+    outcomes: dict[str, dict[str, Outcome]]  # by metric and key, oldest first
 
-    identity: Identity
-    outcomes: dict[str, dict[str, Outcome]]
+    def current(self, identity: Identity, recipes: Mapping[str, str]) -> dict[str, Outcome]:
+        """The outcomes that hold for these inputs and recipes."""
+        stored = ((name, self.outcomes[name]) for name in recipes if name in self.outcomes)
+        return {name: found for name, by_key in stored if (found := by_key.get(identity.key(name, recipes[name])))}
 
-    def get(self, metric: str, key: str) -> Outcome | None:
-        return self.outcomes.get(metric, {}).get(key)
-
-    def at(self, files: RolloutFiles) -> "Entry":
-        """The entry for a rollout that may have moved. Reasons that name the old folder do not follow it."""
-        if (old := self.identity.files).video == files.video:
-            return self
-        kept = {
-            name: {key: one for key, one in by_key.items() if not (one.reason and old.folder in one.reason.message)}
-            for name, by_key in self.outcomes.items()
-        }
-        return Entry(self.identity, kept)
-
-
-def carried_over(entry: Entry | None, identity: Identity) -> Entry:
-    """The part of an entry that still holds for these inputs."""
-    if entry is None:
-        return Entry(identity, {})
-    outcomes = entry.at(identity.files).outcomes
-    known = all_metrics()
-    holding = (name for name in outcomes if entry.identity.same_inputs(identity, known.get(name)))
-    return Entry(identity, {name: outcomes[name] for name in holding})
+    def lasting_keys(self) -> frozenset[str]:
+        return frozenset(key for by_key in self.outcomes.values() for key, one in by_key.items() if not one.transient)
 
 
 class Cache:
@@ -48,17 +33,28 @@ class Cache:
     def file(self, sample_id: str) -> CacheFile:
         return CacheFile(self._out, f"rollouts/{self._model}/{short_hash(sample_id)}")
 
-    def load(self, sample_id: str) -> Entry | None:
-        return self.file(sample_id).read(Entry)
+    def load(self, sample_id: str, files: RolloutFiles) -> Entry | None:
+        entry = self.file(sample_id).read(Entry)
+        if entry and (old := entry.identity.files).video != files.video:
+            # Reasons that name the old folder do not follow a rollout that has moved.
+            for by_key in entry.outcomes.values():
+                for key in [key for key, one in by_key.items() if one.reason and old.folder in one.reason.message]:
+                    del by_key[key]
+        return entry
 
     def store(
-        self, sample_id: str, identity: Identity, outcomes: Mapping[str, Outcome], keys: Mapping[str, str]
-    ) -> None:
+        self, sample_id: str, identity: Identity, new: Mapping[str, Outcome], recipes: Mapping[str, str]
+    ) -> Entry:
         """Adds outcomes to those that are there, which another run may have just written."""
         with self._out.locked(f"{self._model}/cache"):
-            entry = carried_over(self.load(sample_id), identity)
-            for name, outcome in outcomes.items():
-                earlier = entry.get(name, keys[name])
-                if not (outcome.transient and earlier and not earlier.transient):
-                    entry.outcomes.setdefault(name, {})[keys[name]] = outcome
+            earlier = self.load(sample_id, identity.files)
+            entry = Entry(identity, earlier.outcomes if earlier else {})
+            for name, outcome in new.items():
+                key = identity.key(name, recipes[name])
+                kept = {other: one for other, one in entry.outcomes.get(name, {}).items() if not one.transient}
+                if not (outcome.transient and key in kept):
+                    kept.pop(key, None)
+                    kept[key] = outcome
+                entry.outcomes[name] = dict(list(kept.items())[-OUTCOMES_KEPT:])
             self.file(sample_id).write(entry)
+        return entry

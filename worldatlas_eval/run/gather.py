@@ -1,21 +1,23 @@
 """From the cache to a model's scores.jsonl and summary.json."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 from msgspec import Raw
 
 from worldatlas_eval.config import Config
-from worldatlas_eval.errors import WaEvalError
+from worldatlas_eval.errors import NOTHING_TO_MEASURE, WaEvalError
 from worldatlas_eval.loops import SUITE
 from worldatlas_eval.metrics import all_metrics
 from worldatlas_eval.normalization import Normalization
-from worldatlas_eval.outdir import SCORES_FILE, SUMMARY_FILE, OutDir, short_hash
+from worldatlas_eval.outdir import SCORES_FILE, SUMMARY_FILE, OutDir, holds, short_hash
 from worldatlas_eval.records import FORMAT, MetricResult, Reason, Record, StoredConfig, Summary
 from worldatlas_eval.results import store
 from worldatlas_eval.results.aggregate import ScoreTable
-from worldatlas_eval.run.cache import Cache, Entry, carried_over
+from worldatlas_eval.run.cache import Cache, Entry
 from worldatlas_eval.run.identity import identify
 from worldatlas_eval.run.outcome import Outcome, unmeasured
 from worldatlas_eval.run.plan import Model, Rollout
@@ -34,7 +36,6 @@ class Gatherer:
     metrics: Collection[str]  # listed for every sample; others are listed once any sample has them
     estimate_poses: bool
     total: int
-    partial: bool
 
     def gather(self, model: Model) -> tuple[Summary, list[str]]:
         """Writes the model's files. Returns its summary, and anything the user should be told."""
@@ -46,11 +47,11 @@ class Gatherer:
             records = [self._record(model, *row, names) for row in zip(model.rollouts, entries, found, strict=True)]
             runtimes = {outcome.runtime for one in found for outcome in one.values() if outcome.runtime}
             summary = self._summary(model, records, runtimes)
-            notices = list(self._set_aside_earlier(model, records))
-            folder = self.out.path / model.name
+            folder, lines = self.out.path / model.name, msgspec.json.Encoder().encode_lines(records)
+            notices = [] if holds(folder / SCORES_FILE, lines) else list(self._set_aside_earlier(model, records))
             self.out.write(
                 {
-                    folder / SCORES_FILE: msgspec.json.Encoder().encode_lines(records),
+                    folder / SCORES_FILE: lines,
                     folder / SUMMARY_FILE: store.pretty_json(summary),
                 }
             )
@@ -61,7 +62,7 @@ class Gatherer:
 
     def _outcomes(self, rollout: Rollout, entry: Entry | None) -> dict[str, Outcome]:
         keys = self.recipes.keys(self._estimated(rollout))
-        return {name: outcome for name, key in keys.items() if entry and (outcome := entry.get(name, key))}
+        return entry.current(entry.identity, keys) if entry else {}
 
     def _record(
         self, model: Model, rollout: Rollout, entry: Entry | None, outcomes: dict[str, Outcome], names: Sequence[str]
@@ -111,29 +112,42 @@ class Gatherer:
         )
 
     def _set_aside_earlier(self, model: Model, records: list[Record[Raw]]) -> Iterator[str]:
-        """Keeps the files that are about to be replaced, if they hold scores that this run did not mean to redo."""
+        """Keeps the files that are about to be replaced, if they hold scores that this run did not redo."""
         folder = self.out.path / model.name
         try:
-            other_folder = store.read_summary(folder).results_folder != str(model.folder)
-            earlier = _measured(store.read_stored(folder).records) if self.partial or other_folder else {}
+            earlier = store.read_stored(folder)
         except WaEvalError:  # there are none, or none that can be read
             return
-        now = _measured(records) if earlier else {}
-        if any(key not in now or (other_folder and now[key] != raw) for key, raw in earlier.items()):
+        now, other_folder = dict(_results(records)), earlier.summary.results_folder != str(model.folder)
+
+        def lost(key: tuple[str, str], raw: float) -> bool:
+            new = now.get(key)
+            unmeasured_now = not new or (new.reason is not None and new.reason.code not in NOTHING_TO_MEASURE)
+            return unmeasured_now or bool(other_folder and new and new.raw != raw)
+
+        if count := sum(lost(key, old.raw) for key, old in _results(earlier.records) if old.raw is not None):
             files = {name: (folder / name).read_bytes() for name in (SCORES_FILE, SUMMARY_FILE)}
             kept = folder / "superseded" / short_hash(files[SCORES_FILE])
             self.out.write({kept / name: content for name, content in files.items()})
-            yield f"{model.name}: earlier scores, from other files or settings, are kept in {kept}."
+            yield f"{model.name}: {count} earlier scores are not among the new ones. They are kept in {kept}."
+
+    def left_behind(self, models: Sequence[Model]) -> Iterator[str]:
+        """Notices of models in OUT that came from beside this run's, and are no longer there."""
+        names, parents = {model.name for model in models}, {model.folder.parent for model in models}
+        for path in sorted(self.out.path.glob(f"*/{SUMMARY_FILE}")):
+            with suppress(WaEvalError):
+                source = None if path.parent.name in names else Path(store.read_summary(path.parent).results_folder)
+                if source and source.parent in parents and not source.exists():
+                    yield f"{source} is gone, but its scores are still ranked. To drop them, delete {path.parent}."
 
 
-def _measured(records: list[Record[Raw]]) -> dict[tuple[str, str], float]:
-    results = ((record.sample_id, name, result) for record in records for name, result in record.metrics.items())
-    return {(sample_id, name): result.raw for sample_id, name, result in results if result.raw is not None}
+def _results(records: list[Record[Raw]]) -> Iterator[tuple[tuple[str, str], MetricResult[Raw]]]:
+    return (((record.sample_id, name), result) for record in records for name, result in record.metrics.items())
 
 
 def _current_entry(cache: Cache, rollout: Rollout) -> Entry | None:
-    """The cached outcomes that hold for the files as they are now."""
-    entry = cache.load(rollout.sample.sample_id) if rollout.files else None
+    """The rollout's cached outcomes, with the identity of its files as they are now."""
+    entry = cache.load(rollout.sample.sample_id, rollout.files) if rollout.files else None
     if entry and rollout.files and not entry.identity.is_current(rollout.files, rollout.sample):
-        return carried_over(entry, identify(rollout.files, rollout.sample, entry.identity))
+        return Entry(identify(rollout.files, rollout.sample, entry.identity), entry.outcomes)
     return entry

@@ -11,8 +11,9 @@ import msgspec
 from worldatlas_eval import limits
 from worldatlas_eval.errors import NotApplicable
 from worldatlas_eval.manifest import CLOUD_KEYS, Sample
-from worldatlas_eval.metrics import Metric
+from worldatlas_eval.metrics import all_metrics
 from worldatlas_eval.networks.weights import sha256_of
+from worldatlas_eval.outdir import short_hash
 from worldatlas_eval.readers.cloud_paths import named_cloud_paths
 from worldatlas_eval.readers.sidecars import RolloutFiles
 
@@ -25,8 +26,9 @@ _ROLES = (*_TRACK, *_CAMERA, "actions", "bundled_clouds")
 _ROLES_BY_NEED = {
     "video": ("video",),
     "poses": _TRACK,
-    "depth": _TRACK,
-    "intrinsics": _CAMERA,
+    "depth": (*_TRACK, *_CAMERA),
+    "depth if any": (*_TRACK, *_CAMERA),
+    "intrinsics": (*_TRACK, *_CAMERA),
     "clouds": (*_ROLES, *CLOUD_KEYS, "sample"),
 }
 
@@ -44,6 +46,7 @@ class Identity(msgspec.Struct, frozen=True, gc=False):
     files: RolloutFiles
     sample: str  # the parts of the manifest row that can change a score
     states: dict[str, FileState]  # by role
+    contents: dict[str, str]  # a hash of the files behind each need
 
     def is_current(self, files: RolloutFiles, sample: Sample) -> bool:
         return (self.files, self.sample) == (files, _sample_key(sample)) and self.is_unchanged()
@@ -51,18 +54,9 @@ class Identity(msgspec.Struct, frozen=True, gc=False):
     def is_unchanged(self) -> bool:
         return all(stamp_of(state.path) == state.stamp for state in self.states.values())
 
-    def same_inputs(self, other: "Identity", metric: Metric | None) -> bool:
-        """Whether the metric would read the same from both. An unknown metric may read anything."""
-        roles = {role for need in (metric.needs if metric else ("clouds",)) for role in _ROLES_BY_NEED[need]}
-        return all(self._content(role) == other._content(role) for role in roles | {"video"})
-
-    def _content(self, role: str) -> object:
-        if role == "sample":
-            return self.sample
-        state = self.states.get(role)
-        # A pose file's name and layout decide how it is read.
-        reading = state and role == "poses" and (os.path.basename(state.path), self.files.layout)
-        return state and (state.digest or state.stamp, reading)
+    def key(self, metric: str, recipe: str) -> str:
+        """Equal keys mean equal scores."""
+        return recipe + "".join(self.contents[need] for need in all_metrics()[metric].needs or ("video",))
 
 
 def _sample_key(sample: Sample) -> str:
@@ -107,4 +101,12 @@ def identify(files: RolloutFiles, sample: Sample, known: Identity | None) -> Ide
         role: state_of(path, before.get(role), limits.VIDEO_BYTES if role == "video" else HASHED_BYTES)
         for role, path in paths.items()
     }
-    return Identity(files, _sample_key(sample), states)
+    found: dict[str, object] = {role: state.digest or state.stamp for role, state in states.items()}
+    found["sample"] = _sample_key(sample)
+    # A pose file's name and layout decide how it is read.
+    found["poses"] = found.get("poses"), os.path.basename(files.poses or ""), files.layout
+    contents = {
+        need: short_hash(repr([(role, found[role]) for role in roles if role in found]))
+        for need, roles in _ROLES_BY_NEED.items()
+    }
+    return Identity(files, _sample_key(sample), states, contents)

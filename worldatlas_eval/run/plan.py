@@ -44,7 +44,7 @@ def find_work(
     samples = load_manifest(manifest, suite) if manifest is not None else None
     stems = {comparable(sample.stem) for sample in samples} if samples else None
     paths = [results] if isinstance(results, str | os.PathLike) else list(results) or ["."]
-    folders = find_models([Path(path) for path in paths], suite, stems)
+    folders = find_models([Path(os.path.expanduser(path)) for path in paths], suite, stems)
     if name is not None:
         if len(folders) > 1:
             raise UsageError(f"--model names one model, but there are {len(folders)}: {_listed(folders)}.")

@@ -41,6 +41,7 @@ class Recipes:
         networks = metric.networks(settings)
         return _digest(
             {
+                "metric": metric.name,
                 "revisions": [ANALYSIS_REVISION, metric.revision],
                 "estimator": ESTIMATOR_REVISION if estimated and {"poses", "clouds"} & set(metric.needs) else None,
                 "settings": {key: getattr(settings, key) for key in used if key not in _WEIGHT_KEYS},

@@ -93,21 +93,23 @@ def score(
 
     with closing(_execute(jobs, options, workers, scheduler, progress)) as finished:
         for job, result in finished:
-            sample_id, keys = job.request.sample.sample_id, recipes.keys(job.request.estimate_poses)
-            Cache(folder, job.model).store(sample_id, result.identity, result.outcomes, keys)
-            reasons[job.model, sample_id] |= {name: outcome.reason for name, outcome in result.outcomes.items()}
+            sample_id = job.request.sample.sample_id
+            entry = Cache(folder, job.model).store(sample_id, result.identity, result.outcomes, job.recipes)
+            outcomes = entry.current(result.identity, job.recipes) | result.outcomes
+            reasons[job.model, sample_id] = {name: outcomes[name].reason for name in names if name in outcomes}
             run.computed += bool(result.outcomes)
     run.reused = len(chosen) - run.computed
 
     if not shard:
         total = len({rollout.sample.sample_id for one in models for rollout in one.rollouts})
-        gatherer = Gatherer(folder, resolved, recipes, names, estimate_poses, total, bool(limit or metrics))
+        gatherer = Gatherer(folder, resolved, recipes, names, estimate_poses, total)
         for one in models:
             run.summaries[one.name], notices = gatherer.gather(one)
             run.notices += notices
             for rollout in one.rollouts:
                 if rollout.reason:
                     reasons[one.name, rollout.sample.sample_id] = dict.fromkeys(names, rollout.reason)
+        run.notices += gatherer.left_behind(models)
     run.problems = [problem for key in sorted(reasons) for problem in problems_of(*key, reasons[key])]
     return run
 
@@ -121,7 +123,7 @@ def require_positive(**options: int | None) -> None:
 def _parse_shard(shard: str | None) -> slice:
     if shard is None:
         return slice(None)
-    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard.strip())
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", str(shard).strip())
     if not found or not int(found[2]) or int(found[1]) > int(found[2]):
         raise UsageError(f"--shard is '{shard}'. Give I/N, with I from 0 to N - 1 or from 1 to N.")
     # Shard N is shard 0, so that job arrays may count from 0 or from 1.
@@ -144,19 +146,16 @@ def _first(model: Model, limit: int | None) -> list[Rollout]:
 def _job(
     model: str, request: Request, out: OutDir, recipes: Recipes, use_cache: bool
 ) -> tuple[Job | None, dict[str, Reason | None]]:
-    """The work that the rollout needs, if any, and the reasons of its cached metrics."""
-    if not use_cache:
-        return Job(model, request), {}
-    if not (entry := Cache(out, model).load(request.sample.sample_id)):
-        return Job(model, request, out=out), {}
-    current = entry.identity.is_current(request.files, request.sample)
-    usable = entry.at(request.files)
-    keys = recipes.keys(request.estimate_poses)
-    outcomes = {name: usable.get(name, keys[name]) for name in request.metrics}
-    reasons = {name: outcome.reason for name, outcome in outcomes.items() if outcome and not outcome.transient}
-    if current and len(reasons) == len(outcomes):
-        return None, reasons
-    return Job(model, request, entry.identity, frozenset(reasons), out), reasons
+    """The work that the rollout needs or, if it needs none, the reasons of its cached metrics."""
+    keys = {name: recipes.keys(request.estimate_poses)[name] for name in request.metrics}
+    entry = Cache(out, model).load(request.sample.sample_id, request.files) if use_cache else None
+    if not entry:
+        return Job(model, request, keys, out=out if use_cache else None), {}
+    outcomes = entry.current(entry.identity, keys)
+    complete = sum(not outcome.transient for outcome in outcomes.values()) == len(keys)
+    if complete and entry.identity.is_current(request.files, request.sample):
+        return None, {name: outcome.reason for name, outcome in outcomes.items()}
+    return Job(model, request, keys, entry.identity, entry.lasting_keys(), out), {}
 
 
 def _execute(

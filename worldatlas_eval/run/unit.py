@@ -1,15 +1,14 @@
 """The unit of work: a rollout in, its outcomes out. A laptop, a shard and a cluster all run this."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from worldatlas_eval.hardware import usable_cores
-from worldatlas_eval.metrics import all_metrics
 from worldatlas_eval.outdir import CacheFile, OutDir
 from worldatlas_eval.records import Reason
 from worldatlas_eval.run.engine import Engine, EngineOptions
@@ -25,8 +24,9 @@ Done = TypeVar("Done")
 class Job:
     model: str
     request: Request
+    recipes: Mapping[str, str] = field(default_factory=dict)
     known: Identity | None = None  # the inputs as the cache last saw them
-    cached: frozenset[str] = frozenset()  # metrics that need no work unless their inputs have changed
+    cached: frozenset[str] = frozenset()  # the keys of outcomes that need not be made again
     out: OutDir | None = None  # where estimated tracks are kept
 
 
@@ -39,11 +39,7 @@ class JobResult:
 def run_job(job: Job, engine: Engine) -> JobResult:
     request = job.request
     identity = identify(request.files, request.sample, job.known)
-    missing = tuple(
-        name
-        for name in request.metrics
-        if not (name in job.cached and job.known and job.known.same_inputs(identity, all_metrics()[name]))
-    )
+    missing = tuple(name for name in request.metrics if identity.key(name, job.recipes.get(name, "")) not in job.cached)
     if not missing:
         return JobResult(identity, {})
     video_hash = identity.states["video"].digest

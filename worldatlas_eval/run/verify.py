@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from worldatlas_eval.config import stored_settings
+from worldatlas_eval.errors import UsageError
 from worldatlas_eval.metrics import all_metrics, select_metrics
-from worldatlas_eval.outdir import AUDIT_FILE, DEFAULT_OUT
+from worldatlas_eval.outdir import AUDIT_FILE, DEFAULT_OUT, OutDir
 from worldatlas_eval.progress import Progress, reported
 from worldatlas_eval.readers.sidecars import SidecarFinder
 from worldatlas_eval.results.audit import Audit, Side
@@ -41,7 +42,11 @@ def verify_audit(
 ) -> Verification:
     """Checks OUT/audit.json, or the audit file named, against the videos as they are now. It writes nothing."""
     require_positive(workers=workers)
-    audit = read_document(Path(out) if Path(out).is_file() else Path(out) / AUDIT_FILE, Audit)
+    path = OutDir(out).path
+    path = path if path.is_file() else path / AUDIT_FILE
+    if not path.exists():
+        raise UsageError(f"There is no {path} to verify. Run `wa-eval audit` first.")
+    audit = read_document(path, Audit)
     claims: dict[tuple[str, str], dict[str, Side]] = defaultdict(dict)
     for metric, cases in audit.cases.items():
         for case in cases:
@@ -51,6 +56,8 @@ def verify_audit(
     samples = {sample.sample_id: sample for sample in audit.samples}
     jobs: dict[str, list[Job]] = defaultdict(list)
     for (model, sample_id), sides in claims.items():
+        if model not in audit.models or sample_id not in samples:
+            raise UsageError(f"{path} has a case of {model} on {sample_id}, but does not list both.")
         made, side = audit.models[model], next(iter(sides.values()))
         files = SidecarFinder(made.results_folder, made.vipe_results).files_of(side.video_path or "")
         names = tuple(metric.name for metric in select_metrics(sides))

@@ -56,6 +56,8 @@ class Rollout:
         for kind, name, known in (("loop", self.loop, CAMERA_PATHS), ("behaviour", self.behaviour, BEHAVIOURS)):
             if name not in known:
                 raise UsageError(unknown_name(kind, name, known))
+        if self.width % 2 or self.height % 2:
+            raise UsageError("H.264 needs an even width and height.")
 
     @property
     def sample_id(self) -> str:
