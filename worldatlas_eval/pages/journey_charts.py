@@ -51,8 +51,12 @@ class JourneyCharts:
         def place(frame: int) -> Point:
             return self._value("right", frame), self._value("forward", frame)
 
-        for frame in self._frames[:: max(len(self._frames) // ARROWS, 1)]:
-            plot.arrow(place(frame), self._value("heading_degrees", frame), "gaze")
+        on_the_spot = max(map(math.hypot, self._path["right"], self._path["forward"])) < least / 4
+        for frame in reversed(self._frames[:: max(len(self._frames) // ARROWS, 1)]):
+            # Arrows from one spot make a fan, longer on the second leg so that both legs show.
+            second = self._cut is not None and frame > self._cut
+            look = ("gaze back", 95) if second else ("gaze out", 65)
+            plot.arrow(place(frame), self._value("heading_degrees", frame), *(look if on_the_spot else ("gaze", 17)))
         self._trace(plot, place)
         return plot.svg()
 

@@ -55,11 +55,11 @@ class Plot:
         tip = f"<title>{escape(title)}</title>" if title else ""
         self._parts.append(f'<circle class="{style}" cx="{x:g}" cy="{y:g}" r="{radius:g}"{link}>{tip}</circle>')
 
-    def arrow(self, point: Point, degrees: float, style: str) -> None:
+    def arrow(self, point: Point, degrees: float, style: str, length: int) -> None:
         """Pointing `degrees` clockwise from up."""
         x, y = self.at(point)
         place = f"translate({x:g} {y:g}) rotate({degrees:.0f})"
-        self._parts.append(f'<path class="{style}" transform="{place}" d="M0 0V-17M-3-12L0-17L3-12"/>')
+        self._parts.append(f'<path class="{style}" transform="{place}" d="M0 0V-{length}m-3 5l3-5l3 5"/>')
 
     def text(self, point: Point, words: str, style: str, offset: Point = (0, 0)) -> None:
         x, y = self.at(point)
