@@ -174,11 +174,11 @@ def refresh(options):
     from worldatlas_eval.run.cache import Cache, Entry
     from worldatlas_eval.run.identity import identify
     from worldatlas_eval.run.plan import find_work
+    from worldatlas_eval.run.recipes import Recipes
 
     root = options.folder / "refresh"
     originals = [Rollout(LOOPS[n % 3], BEHAVIOURS[n % 4], n) for n in range(6)]
     source, results, out = rendered(root / "source", originals), root / "results", root / "out"
-    wa.score(source, out=root / "source-out")
     if not out.exists():
         origin = {}
         for model, number in ((model, number) for model in range(20) for number in range(480)):
@@ -190,18 +190,17 @@ def refresh(options):
             for file in (source / "annotations_vipe" / f"{one.sample_id}_vipe_ann").iterdir():
                 (sidecars / file.name).hardlink_to(file)
             origin[folder.name, stem] = one.sample_id
-        scored = {
-            one.sample_id: Cache(OutDir(root / "source-out"), "source").file(one.sample_id).read(Entry)
-            for one in originals
-        }
+        wa.score(source, out=root / "source-out")  # after linking, which changes the files' stamps
+        recipes = Recipes(wa.load_config(), "auto", OutDir(out)).keys(estimated_poses=False)
+        cache = Cache(OutDir(root / "source-out"), "source")
+        entries = {one.sample_id: cache.file(one.sample_id).read(Entry) for one in originals}
         for model in find_work(results, "memory_loop", None, None, None):
             for rollout in model.rollouts:
-                entry = Entry(
-                    identify(rollout.files, rollout.sample, None),
-                    scored[origin[model.name, rollout.sample.sample_id]].outcomes,
-                )
-                Cache(OutDir(out), model.name).file(rollout.sample.sample_id).write(entry)
-        wa.score(results, out=out)
+                entry = entries[origin[model.name, rollout.sample.sample_id]]
+                identity = identify(rollout.files, rollout.sample, None)
+                outcomes = entry.current(entry.identity, recipes)
+                Cache(OutDir(out), model.name).store(rollout.sample.sample_id, identity, outcomes, recipes)
+        wa.score(results, out=out, progress=lambda *_: sys.exit("The entries that were put in the cache do not hold."))
     shutil.rmtree(out / "report", ignore_errors=True)
     table("9,600 rollouts, nothing changed", "Seconds", "Peak GB")
     row("`score`", *timed([*COMMAND, "score", results, "--out", out]))
