@@ -192,3 +192,13 @@ def test_a_motion_is_recovered_though_a_fifth_of_the_points_move(seed):
     seen[:20, 0] += 0.4
     found, _ = fit_motion(points / points[:, 2:], 1 / points[:, 2], seen / seen[:, 2:], np.eye(4), 1e-4, steps=30)
     np.testing.assert_allclose(found, motion, atol=1e-3)
+
+
+def test_sift_does_not_depend_on_the_number_of_threads():
+    found, before = [], cv2.getNumThreads()
+    for threads in (1, 4):
+        cv2.setNumThreads(threads)
+        found.append(matching.sift_features(skimage.data.astronaut()))
+    cv2.setNumThreads(before)
+    np.testing.assert_array_equal(found[0].points, found[1].points)
+    np.testing.assert_array_equal(found[0].descriptors, found[1].descriptors)

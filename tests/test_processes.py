@@ -210,12 +210,12 @@ def test_cores_and_scratch_memory_are_never_overdrawn():
         with cores.for_rollout():
             lease, each = Lease(), scratch * (number % 2)
             for remaining in (5, 3, 1):
-                granted = cores.renew(lease, remaining, each)
-                work(granted, granted * each)
+                granted, at_once = cores.renew(lease, remaining, each)
+                work(granted, at_once * each)
             cores.end(lease)
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(rollout, range(60)))
     assert most[0] <= 4 and 0 < most[1] <= 4 * SCRATCH_BYTES_PER_CORE
     with cores.for_rollout():
-        assert cores.renew(Lease(), 9, 0) == 4
+        assert cores.renew(Lease(), 9, scratch) == (4, 2)

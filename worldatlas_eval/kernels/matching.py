@@ -13,7 +13,7 @@ from worldatlas_eval.arrays import Array, Floats, Image
 RATIO = 0.75
 MOST_MATCHES = 400
 # Few enough distances at a time to stay in a core's cache.
-CPU_CHUNK_CELLS = 500_000
+CPU_CHUNK_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)

@@ -53,19 +53,19 @@ class Cores:
         finally:
             self._take_first()
 
-    def renew(self, lease: Lease, most: int, scratch_per_core: int) -> int:
-        """How many cores, up to `most`, a rollout may use for the next few items of a stage."""
+    def renew(self, lease: Lease, items: int, scratch_per_item: int) -> tuple[int, int]:
+        """How many cores a rollout may use for the next few of a stage's items, and on how many items at once."""
         with self._changed:
-            if scratch_per_core and not lease.scratch_bytes:
-                self._reserve(lease, scratch_per_core)
-            room = lease.scratch_bytes + max(self._scratch_budget - self._scratch_used, 0)
-            most = min(most, room // scratch_per_core) if scratch_per_core else most
-            extra = max(min(most - 1, lease.extra_cores + self._free - self._rollouts_waiting), 0)
+            if scratch_per_item and not lease.scratch_bytes:
+                self._reserve(lease, scratch_per_item)
+            extra = max(min(items - 1, lease.extra_cores + self._free - self._rollouts_waiting), 0)
             self._give(lease.extra_cores - extra)
-            growth = max((1 + extra) * scratch_per_core - lease.scratch_bytes, 0)
+            room = lease.scratch_bytes + max(self._scratch_budget - self._scratch_used, 0)
+            at_once = min(1 + extra, room // scratch_per_item) if scratch_per_item else 1 + extra
+            growth = max(at_once * scratch_per_item - lease.scratch_bytes, 0)
             self._scratch_used += growth
             lease.extra_cores, lease.scratch_bytes = extra, lease.scratch_bytes + growth
-            return 1 + extra
+            return 1 + extra, at_once
 
     def end(self, lease: Lease) -> None:
         with self._changed:

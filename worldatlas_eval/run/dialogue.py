@@ -33,8 +33,8 @@ class Dialogue:
     def pulse(self) -> None:
         pass
 
-    def renew_lease(self, most: int, scratch_bytes: int) -> int:
-        return self._cores.renew(self._lease, most, scratch_bytes)
+    def renew_lease(self, items: int, scratch_bytes: int) -> tuple[int, int]:
+        return self._cores.renew(self._lease, items, scratch_bytes)
 
     def end_lease(self) -> None:
         self._cores.end(self._lease)

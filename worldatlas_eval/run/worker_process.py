@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import cv2
+
 from worldatlas_eval.run.child import Parent
 from worldatlas_eval.run.memory import release_freed_memory
 from worldatlas_eval.services import Item, Result, Services, Task
@@ -46,12 +48,15 @@ class SharedServices(Services):
         release_freed_memory()  # the lease may be a while in coming
         try:
             while items:
-                cores = self._ask("renew_lease", len(items), scratch_bytes)
-                share, items = items[: ITEMS_PER_CORE_AND_LEASE * cores], items[ITEMS_PER_CORE_AND_LEASE * cores :]
-                with ThreadPoolExecutor(cores) as pool:
+                cores, at_once = self._ask("renew_lease", len(items), scratch_bytes)
+                # Where there is memory for fewer items than cores, OpenCV spreads each item over several.
+                cv2.setNumThreads(cores // at_once)
+                share, items = items[: ITEMS_PER_CORE_AND_LEASE * at_once], items[ITEMS_PER_CORE_AND_LEASE * at_once :]
+                with ThreadPoolExecutor(at_once) as pool:
                     results = list(pool.map(function, share))
                 yield from results
         finally:
+            cv2.setNumThreads(1)
             release_freed_memory()
             if not self.finished:  # an error may leave this generator to the garbage collector
                 self._ask("end_lease")
