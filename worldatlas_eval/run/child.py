@@ -28,6 +28,8 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
     "MALLOC_ARENA_MAX": "1",
+    # Huge pages, where the system offers them, for SIFT's pyramids and the network's weights.
+    "GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"),
     # oneDNN keeps generated code for each shape, and no two frames have the same number of keypoints.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "32",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
