@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 import worldatlas_eval as wa
-from worldatlas_eval.hardware import cpu_has_bfloat16, usable_cores
+from worldatlas_eval.core.hardware import cpu_has_bfloat16, usable_cores
 from worldatlas_eval.synthetic import Rollout, render_all
 
 CLOSED_LOOP = ",".join(name for name, metric in wa.all_metrics().items() if metric.position <= 6)
@@ -130,7 +130,7 @@ def stages(options):
 
 
 def stage_seconds(video, services):
-    from worldatlas_eval.services import Services
+    from worldatlas_eval.rollout.resources import Services
 
     local, spent = vars(stage_seconds).setdefault("services", Services("cpu")), Counter()
     local.load("dino", None)
@@ -170,11 +170,11 @@ def long(options):
 
 def refresh(options):
     """20 models x 480 rollouts. Six are scored; the rest are hard links to them, entered in the cache as they are."""
-    from worldatlas_eval.outdir import OutDir
+    from worldatlas_eval.core.outdir import OutDir
     from worldatlas_eval.run.cache import Cache, Entry
+    from worldatlas_eval.run.cache_keys import Recipes
     from worldatlas_eval.run.identity import identify
     from worldatlas_eval.run.plan import find_work
-    from worldatlas_eval.run.recipes import Recipes
 
     root = options.folder / "refresh"
     originals = [Rollout(LOOPS[n % 3], BEHAVIOURS[n % 4], n) for n in range(6)]

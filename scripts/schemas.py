@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from worldatlas_eval.records import Record, Summary
+from worldatlas_eval.core.records import Record, Summary
 from worldatlas_eval.results.audit import Audit
 from worldatlas_eval.results.ranking import Leaderboard
 from worldatlas_eval.results.store import pretty_json

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 import worldatlas_eval as wa
-from worldatlas_eval.loops import CAMERA_PATHS
-from worldatlas_eval.metrics.registry import title_of
+from worldatlas_eval.core.registry import title_of
 from worldatlas_eval.results.aggregate import GATE, PROVISIONAL_METRICS, mean
+from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
 from worldatlas_eval.synthetic import Rollout, render_all
 
 BEHAVIOURS = ("perfect", "fades", "relit", "forgets", "frozen", "never_returns")

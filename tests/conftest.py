@@ -4,9 +4,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support import TINY
 
-from worldatlas_eval.errors import NotApplicable
+from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.networks.weights import NETWORKS, fetch_weights
-from worldatlas_eval.services import Services
+from worldatlas_eval.rollout.resources import Services
 from worldatlas_eval.synthetic import Rollout, render_rollout
 
 settings.register_profile(

@@ -4,12 +4,12 @@ import msgspec
 from msgspec import Raw
 
 import worldatlas_eval as wa
-from worldatlas_eval.loops import CAMERA_PATHS
-from worldatlas_eval.manifest import Sample, completed
-from worldatlas_eval.outdir import OutDir
-from worldatlas_eval.records import FORMAT, MetricResult, Reason, Record, StoredConfig, Summary
+from worldatlas_eval.core.manifest import Sample, completed
+from worldatlas_eval.core.outdir import OutDir
+from worldatlas_eval.core.records import FORMAT, MetricResult, Reason, Record, StoredConfig, Summary
 from worldatlas_eval.results.aggregate import GATE, MEMORY_METRICS
-from worldatlas_eval.run.recipes import Recipes
+from worldatlas_eval.run.cache_keys import Recipes
+from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
 
 LOOPS = list(CAMERA_PATHS)
 

@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 
 import worldatlas_eval as wa
-from worldatlas_eval.run.evaluate import evaluate
-from worldatlas_eval.run.outcome import Request
-from worldatlas_eval.services import Services
+from worldatlas_eval.rollout.evaluate import evaluate
+from worldatlas_eval.rollout.outcome import Request
+from worldatlas_eval.rollout.resources import Services
 
 TINY = {"width": 256, "height": 144, "frames": 61, "fps": 1}
 GATE, FIDELITY, SCENE = "memory_return_gate", "memory_revisit_fidelity", "memory_scene_f1"

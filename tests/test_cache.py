@@ -9,12 +9,12 @@ import pytest
 from support import CLOSURE, CONSISTENCY, FIDELITY, GATE, PROBE, QUICK, RENDERING, SCENE, rewrite, sidecars
 
 import worldatlas_eval as wa
-from worldatlas_eval.outdir import OutDir
+from worldatlas_eval.core.outdir import OutDir
+from worldatlas_eval.rollout.evaluate import evaluate
+from worldatlas_eval.rollout.resources import Services
 from worldatlas_eval.run import identity
+from worldatlas_eval.run.cache_keys import Recipes
 from worldatlas_eval.run.engine import Engine
-from worldatlas_eval.run.evaluate import evaluate
-from worldatlas_eval.run.recipes import Recipes
-from worldatlas_eval.services import Services
 
 SMALL = {"width": 96, "height": 54, "frames": 21}
 

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from support import GATE, PROBE, RENDERING, SCENE, cli, decode, encode, lines, outcomes, sidecars
 from vipe_files import write_vipe
 
-from worldatlas_eval import UsageError, load_config, userfiles
-from worldatlas_eval.errors import TRANSIENT
-from worldatlas_eval.manifest import load_manifest
+from worldatlas_eval import UsageError, load_config
+from worldatlas_eval.core import userfiles
+from worldatlas_eval.core.errors import TRANSIENT
+from worldatlas_eval.core.manifest import load_manifest
 
 SMALL = {"width": 32, "height": 24, "frames": 13}
 # Most of a file's structure is at its ends.

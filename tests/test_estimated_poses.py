@@ -8,7 +8,7 @@ import pytest
 from support import ALIGNED, CLOSURE, COVISIBLE, GATE, RENDERING, SCENE, decode, details, encode, one, sidecars
 
 import worldatlas_eval as wa
-from worldatlas_eval.kernels.cameras import turn_degrees
+from worldatlas_eval.geometry.cameras import turn_degrees
 from worldatlas_eval.readers.sidecars import RolloutFiles
 
 SIZE = {"width": 320, "height": 180, "frames": 121, "fps": 4}

@@ -12,12 +12,13 @@ from scipy.spatial.transform import Rotation
 from skimage.metrics import structural_similarity
 
 from worldatlas_eval import UsageError, score_point_cloud_memory
-from worldatlas_eval.kernels import closure, matching, revisits, ssim
-from worldatlas_eval.kernels.cameras import on_grid
-from worldatlas_eval.kernels.clouds import TooFewPoints, sample_depth, voxel_means
-from worldatlas_eval.kernels.decay import fit_decay
-from worldatlas_eval.kernels.motion import fit_motion
-from worldatlas_eval.kernels.sampling import spread
+from worldatlas_eval.core.sampling import spread
+from worldatlas_eval.geometry import closure, revisits
+from worldatlas_eval.geometry.cameras import on_grid
+from worldatlas_eval.geometry.clouds import TooFewPoints, sample_depth, voxel_means
+from worldatlas_eval.geometry.motion import fit_motion
+from worldatlas_eval.imaging import matching, ssim
+from worldatlas_eval.suites.memory_loop.decay import fit_decay
 
 SEEDS = st.integers(0, 2**32 - 1)
 SQUARE = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0]], float)

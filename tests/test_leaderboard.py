@@ -15,7 +15,7 @@ from scipy import stats
 from support import ALIGNED, FIDELITY, GATE, QUICK, RENDERING, SCENE, cli, lines, rewrite, sidecars
 
 import worldatlas_eval as wa
-from worldatlas_eval.manifest import load_manifest
+from worldatlas_eval.core.manifest import load_manifest
 from worldatlas_eval.results.aggregate import ScoreTable
 
 

@@ -28,12 +28,12 @@ from support import (
 )
 
 import worldatlas_eval as wa
-from worldatlas_eval.analysis.journey import trace_journey
-from worldatlas_eval.loops import CAMERA_PATHS
-from worldatlas_eval.manifest import Sample
+from worldatlas_eval.core.manifest import Sample
 from worldatlas_eval.readers.track import Track
 from worldatlas_eval.readers.video import Video
-from worldatlas_eval.services import Services
+from worldatlas_eval.rollout.resources import Services
+from worldatlas_eval.suites.memory_loop.journey import trace_journey
+from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
 from worldatlas_eval.synthetic import Rollout
 from worldatlas_eval.synthetic.behaviours import estimated_poses
 
@@ -69,7 +69,7 @@ def assert_agrees(found, expected):
     list(zip(CAMERA_PATHS, ["relit", "fades", "perfect", "frozen", "never_returns", "forgets"], strict=True)),
 )
 def test_scores_equal_the_reference(rendered, loop, behaviour, config):
-    from worldatlas_eval.kernels.appearance import dino_crop
+    from worldatlas_eval.imaging.appearance import dino_crop
 
     video = rendered(loop, behaviour)
     expected = reference_scorer.score_video(
@@ -164,7 +164,7 @@ def test_a_metric_reads_only_the_settings_that_its_cache_key_covers(rendered):
 
 
 def test_a_bug_in_one_metric_leaves_the_others(rendered, monkeypatch):
-    monkeypatch.setattr("worldatlas_eval.kernels.matching.sift_features", lambda frame: 1 / 0)
+    monkeypatch.setattr("worldatlas_eval.imaging.matching.sift_features", lambda frame: 1 / 0)
     found = outcomes(rendered())
     assert found.pop(CLOSURE).reason.code == "backend_failed"
     assert {outcome.status for outcome in found.values()} == {"official"}

@@ -8,11 +8,11 @@ from support import CONSISTENCY, RENDERING, details, one
 from torchvision.transforms import v2
 
 from worldatlas_eval import analyze_memory_rollout
-from worldatlas_eval.errors import NotApplicable, UsageError
-from worldatlas_eval.hardware import cpu_has_int8
-from worldatlas_eval.kernels import appearance, matching, ssim
+from worldatlas_eval.core.errors import NotApplicable, UsageError
+from worldatlas_eval.core.hardware import cpu_has_int8
+from worldatlas_eval.imaging import appearance, matching, ssim
 from worldatlas_eval.networks import devices, offload
-from worldatlas_eval.services import Services
+from worldatlas_eval.rollout.resources import Services
 
 CPU = torch.device("cpu")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]

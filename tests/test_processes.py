@@ -15,14 +15,15 @@ import pytest
 from support import CLOSURE, COMMAND, CONSISTENCY, GATE, QUICK, SCENE, cli, lines, wait_for
 
 import worldatlas_eval as wa
-from worldatlas_eval.hardware import cgroup_quotas, usable_cores
+from worldatlas_eval.core.hardware import cgroup_quotas, usable_cores
 from worldatlas_eval.run.cores import SCRATCH_BYTES_PER_CORE, Cores, Lease
 
 SMALL = {"width": 96, "height": 54, "frames": 21}
 PLUG_IN = """
 import os, signal, time
 from pathlib import Path
-from worldatlas_eval import Score, metric
+from worldatlas_eval import Score
+from worldatlas_eval import metric
 
 @metric("frame_share", backend="count", needs=("video",))
 def frame_share(rollout, settings):

@@ -9,7 +9,7 @@ from planted import plant_scores
 from support import ALIGNED, COVISIBLE, FIDELITY, QUICK, SCENE, sidecars
 
 import worldatlas_eval as wa
-from worldatlas_eval.pages.words import REASONS, without_paths
+from worldatlas_eval.pages.publishing import REASONS, without_paths
 
 SHARP_NAME = "<img src=x onerror=alert(1)> & #1?"
 SHARP_PROMPT = '</script><script>alert("x")</script> {{ 1 + 1 }}'
@@ -68,7 +68,7 @@ def test_paths_are_cut_to_file_names(message, public):
 def test_every_reason_code_has_plain_words():
     from typing import get_args
 
-    from worldatlas_eval.errors import ReasonCode
+    from worldatlas_eval.core.errors import ReasonCode
 
     assert set(REASONS) == set(get_args(ReasonCode))
 

@@ -29,7 +29,7 @@ from support import (
 from vipe_files import write_vipe
 
 import worldatlas_eval as wa
-from worldatlas_eval.errors import NotApplicable
+from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.readers.clouds import read_cloud
 
 POSES, DEPTH, MASK, INTRINSICS = "poses_c2w.npy", "depth_metric.npy", "depth_valid_mask.npz", "intrinsics.npy"

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from support import decode, encode
 
-from worldatlas_eval import limits
-from worldatlas_eval.analysis.pictures import Pictures
-from worldatlas_eval.errors import NotApplicable
+from worldatlas_eval.core import limits
+from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.readers.video import Video
-from worldatlas_eval.services import Services
+from worldatlas_eval.rollout.pictures import Pictures
+from worldatlas_eval.rollout.resources import Services
 
 COUNT = 50
 B_FRAMES = {"x264-params": "keyint=12:min-keyint=12:scenecut=0:bframes=3:b-adapt=0:b-pyramid=normal", "crf": "12"}

@@ -5,7 +5,7 @@ import sys
 import traceback
 
 from worldatlas_eval.cli.commands import app
-from worldatlas_eval.errors import WaEvalError
+from worldatlas_eval.core.errors import WaEvalError
 
 
 def main() -> None:

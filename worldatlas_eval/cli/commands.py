@@ -7,8 +7,8 @@ import typer
 from typer import Option
 
 from worldatlas_eval.cli import options
-from worldatlas_eval.loops import SUITE
-from worldatlas_eval.version import __version__
+from worldatlas_eval.core.version import __version__
+from worldatlas_eval.suites.memory_loop.loops import SUITE
 
 OUT = Path("wa-eval-out")
 
@@ -45,7 +45,7 @@ def demo(
     """Render a few small rollouts whose truth is known, score them, and show the result."""
     import worldatlas_eval as api
     from worldatlas_eval.cli import screen, views
-    from worldatlas_eval.demo import DEMO_BEHAVIOURS, DEMO_LOOPS, render_demo
+    from worldatlas_eval.synthetic.demo import DEMO_BEHAVIOURS, DEMO_LOOPS, render_demo
 
     chosen_loops = (loops or "").replace(",", " ").split() or DEMO_LOOPS
     planted = (behaviours or "").replace(",", " ").replace("-", "_").split() or DEMO_BEHAVIOURS

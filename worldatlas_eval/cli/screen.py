@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from worldatlas_eval.progress import Progress
+from worldatlas_eval.core.progress import Progress
 
 PLAIN_PROGRESS_SECONDS = 10
 # A log has no right edge, so nothing in it is folded.
@@ -58,7 +58,7 @@ def show_table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]
 
 
 def show_metrics() -> None:
-    from worldatlas_eval.metrics import all_metrics
+    from worldatlas_eval.core.registry import all_metrics
 
     for metric in all_metrics().values():
         status = "experimental" if metric.experimental else "official"

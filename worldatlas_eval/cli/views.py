@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from worldatlas_eval.cli.screen import say, show_table, tell
-from worldatlas_eval.metrics.registry import title_of
-from worldatlas_eval.outdir import AUDIT_FILE
+from worldatlas_eval.core.outdir import AUDIT_FILE
+from worldatlas_eval.core.registry import title_of
 from worldatlas_eval.results import tables
 from worldatlas_eval.results.store import pretty_json
 from worldatlas_eval.results.tables import TextTable, number, percent, span
 
 if TYPE_CHECKING:
+    from worldatlas_eval.checks.audit import Verification
+    from worldatlas_eval.checks.inputs import Check
+    from worldatlas_eval.core.problems import Problem
     from worldatlas_eval.pages.build import Report
     from worldatlas_eval.results.audit import Audit
     from worldatlas_eval.results.ranking import Leaderboard
-    from worldatlas_eval.run.check import Check
-    from worldatlas_eval.run.problems import Problem
     from worldatlas_eval.run.score import ScoreRun
-    from worldatlas_eval.run.verify import Verification
 
 FAILURES_SHOWN = 10
 

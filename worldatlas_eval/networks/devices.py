@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from worldatlas_eval.errors import NotApplicable, UsageError
-from worldatlas_eval.hardware import cpu_has_bfloat16
+from worldatlas_eval.core.errors import NotApplicable, UsageError
+from worldatlas_eval.core.hardware import cpu_has_bfloat16
 from worldatlas_eval.networks import offload
 from worldatlas_eval.networks.weights import NETWORKS
-from worldatlas_eval.services import CPU_BATCH, Runtime, Task
+from worldatlas_eval.rollout.resources import CPU_BATCH, Runtime, Task
 
 GPU_BATCH = 16
 
@@ -73,8 +73,8 @@ class Device:
         with self._loading:
             if (name, weights) not in self._networks:
                 # timm takes seconds to import.
-                from worldatlas_eval.networks.dino import Dino
-                from worldatlas_eval.networks.texture import Texture
+                from worldatlas_eval.networks.dino.model import Dino
+                from worldatlas_eval.networks.vgg.model import Texture
 
                 try:
                     self._networks[name, weights] = (

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from safetensors import safe_open
 
-from worldatlas_eval.arrays import Image
+from worldatlas_eval.core.arrays import Image
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)

@@ -4,8 +4,8 @@ import cv2
 import torch
 from torch.nn import functional
 
-from worldatlas_eval.arrays import Array, Floats, Image
-from worldatlas_eval.kernels import matching, ssim
+from worldatlas_eval.core.arrays import Array, Floats, Image
+from worldatlas_eval.imaging import matching, ssim
 from worldatlas_eval.networks.loading import as_pixels
 
 GPU_CHUNK_CELLS = 50_000_000

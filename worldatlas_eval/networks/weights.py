@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from worldatlas_eval.errors import NotApplicable
+from worldatlas_eval.core.errors import NotApplicable
 
 if TYPE_CHECKING:
-    from worldatlas_eval.settings import Settings
+    from worldatlas_eval.core.settings import Settings
 
 HUB_FILE = "model.safetensors"
 

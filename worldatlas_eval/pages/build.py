@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from worldatlas_eval.errors import NotApplicable, UsageError, unknown_name
-from worldatlas_eval.extras import import_open3d
-from worldatlas_eval.outdir import AUDIT_FILE, DEFAULT_OUT, REPORT_FOLDER, OutDir
+from worldatlas_eval.core.errors import NotApplicable, UsageError, unknown_name
+from worldatlas_eval.core.extras import import_open3d
+from worldatlas_eval.core.outdir import AUDIT_FILE, DEFAULT_OUT, REPORT_FOLDER, OutDir
+from worldatlas_eval.core.progress import Progress, reported
 from worldatlas_eval.pages import gallery
-from worldatlas_eval.pages.curves import pooled_chart, pooled_curves
 from worldatlas_eval.pages.render import design_fingerprint, render, render_sample, static_files
 from worldatlas_eval.pages.rollouts import ShownRollout, model_folder, shown_rollouts
 from worldatlas_eval.pages.site import Site
-from worldatlas_eval.progress import Progress, reported
 from worldatlas_eval.results import store
 from worldatlas_eval.results.aggregate import ScoreTable
 from worldatlas_eval.results.audit import DEFAULT_CASES, Audit, pick_cases
 from worldatlas_eval.results.leaderboard import stored_leaderboard
 from worldatlas_eval.results.ranking import rank_models
 from worldatlas_eval.run.score import require_positive
+from worldatlas_eval.suites.memory_loop.curves import pooled_chart, pooled_curves
 
 PICTURE_CHOICES = ("some", "all", "none")
 

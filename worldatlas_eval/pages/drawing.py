@@ -6,16 +6,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from worldatlas_eval.analysis import RolloutAnalysis, analyze_memory_rollout, legs
-from worldatlas_eval.arrays import Array, Floats, Image
-from worldatlas_eval.errors import NotApplicable
-from worldatlas_eval.extras import import_open3d
-from worldatlas_eval.kernels.cameras import transformed
-from worldatlas_eval.kernels.clouds import CloudScore
-from worldatlas_eval.kernels.ssim import ssim_map
+from worldatlas_eval.core.arrays import Array, Floats, Image
+from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.extras import import_open3d
+from worldatlas_eval.geometry.cameras import transformed
+from worldatlas_eval.geometry.clouds import CloudScore
+from worldatlas_eval.imaging.ssim import ssim_map
 from worldatlas_eval.networks.weights import sha256_of
 from worldatlas_eval.pages.orders import Drawing, Order
-from worldatlas_eval.services import Services
+from worldatlas_eval.rollout.analysis import RolloutAnalysis, analyze_memory_rollout
+from worldatlas_eval.rollout.resources import Services
+from worldatlas_eval.suites.memory_loop import legs
 
 FRAME_WIDTH = 720
 CLOUD_SIZE = (900, 620)

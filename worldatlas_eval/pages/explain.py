@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.results.aggregate import mean
-from worldatlas_eval.settings import Settings
 
 
 def explain(metric: str, details: dict[str, Any], settings: Settings) -> str:

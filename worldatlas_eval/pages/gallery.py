@@ -3,17 +3,17 @@
 from collections.abc import Collection, Sequence
 from contextlib import closing
 
-from worldatlas_eval.kernels.sampling import spread
-from worldatlas_eval.manifest import sample_of
+from worldatlas_eval.core.manifest import sample_of
+from worldatlas_eval.core.progress import Progress, reported
+from worldatlas_eval.core.sampling import spread
 from worldatlas_eval.pages.orders import Drawing, Order
 from worldatlas_eval.pages.rollouts import ShownRollout
 from worldatlas_eval.pages.site import Site
-from worldatlas_eval.progress import Progress, reported
 from worldatlas_eval.readers.sidecars import SidecarFinder
 from worldatlas_eval.results.audit import Audit
 from worldatlas_eval.run.child import ChildDied
 from worldatlas_eval.run.engine import Engine, EngineOptions
-from worldatlas_eval.run.unit import run_here
+from worldatlas_eval.run.jobs import run_here
 
 EXTREMES = 3
 PAIRS_DRAWN = 8

@@ -2,9 +2,9 @@
 
 from msgspec import Struct, field
 
-from worldatlas_eval.manifest import Sample
+from worldatlas_eval.core.manifest import Sample
+from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.readers.sidecars import RolloutFiles
-from worldatlas_eval.settings import Settings
 
 
 class Order(Struct, frozen=True):

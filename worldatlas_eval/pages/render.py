@@ -6,17 +6,16 @@ from typing import Any
 
 import jinja2
 
-from worldatlas_eval.metrics import all_metrics
-from worldatlas_eval.metrics.registry import title_of
-from worldatlas_eval.outdir import short_hash
-from worldatlas_eval.pages.curves import FIDELITY, sample_chart
+from worldatlas_eval.core.outdir import short_hash
+from worldatlas_eval.core.registry import all_metrics, title_of
+from worldatlas_eval.core.version import __version__
 from worldatlas_eval.pages.explain import explain
-from worldatlas_eval.pages.journey_charts import JourneyCharts
+from worldatlas_eval.pages.publishing import REASONS
 from worldatlas_eval.pages.rollouts import ShownRollout, model_folder
-from worldatlas_eval.pages.words import REASONS
 from worldatlas_eval.results import tables
 from worldatlas_eval.results.aggregate import GATE, MEMORY_METRICS, PROVISIONAL_METRICS
-from worldatlas_eval.version import __version__
+from worldatlas_eval.suites.memory_loop.curves import FIDELITY, sample_chart
+from worldatlas_eval.suites.memory_loop.journey_charts import JourneyCharts
 
 HERE = Path(__file__).parent
 

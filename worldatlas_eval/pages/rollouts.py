@@ -8,14 +8,14 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from worldatlas_eval.config import stored_settings
-from worldatlas_eval.errors import FAILURES
-from worldatlas_eval.outdir import short_hash
-from worldatlas_eval.pages.words import slug, without_paths
-from worldatlas_eval.records import Record, Summary
+from worldatlas_eval.core.config import stored_settings
+from worldatlas_eval.core.errors import FAILURES
+from worldatlas_eval.core.outdir import short_hash
+from worldatlas_eval.core.records import Record, Summary
+from worldatlas_eval.core.settings import Settings
+from worldatlas_eval.pages.publishing import slug, without_paths
 from worldatlas_eval.results.aggregate import ScoreTable, gate_of, mean
 from worldatlas_eval.results.store import StoredModel, details_of
-from worldatlas_eval.settings import Settings
 
 _PAIR_METRICS = ("memory_revisit_fidelity", "memory_rendering_recovery", "memory_geometric_closure")
 

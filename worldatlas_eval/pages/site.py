@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from worldatlas_eval.errors import UsageError
-from worldatlas_eval.outdir import REPORT_FOLDER, CacheFile, OutDir
+from worldatlas_eval.core.errors import UsageError
+from worldatlas_eval.core.outdir import REPORT_FOLDER, CacheFile, OutDir
 
 # The names that `slug` gives. Files of any other name are the user's.
 _OURS = re.compile(r"models/[\w-]*[0-9a-f]{8}/(index\.html|[\w-]*[0-9a-f]{8}(\.html|/[\w-]+\.(jpg|png|ply)))")

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from worldatlas_eval.errors import NotApplicable
-from worldatlas_eval.loops import CAMERA_PATHS
-from worldatlas_eval.manifest import Sample
+from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.manifest import Sample
 from worldatlas_eval.readers.guard import invalid, read_json
 from worldatlas_eval.readers.sidecars import RolloutFiles
+from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
 
 
 def read_payload(files: RolloutFiles) -> dict[str, Any]:

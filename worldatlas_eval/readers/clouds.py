@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from worldatlas_eval import limits
-from worldatlas_eval.arrays import Array, Floats
-from worldatlas_eval.extras import import_open3d
+from worldatlas_eval.core import limits
+from worldatlas_eval.core.arrays import Array, Floats
+from worldatlas_eval.core.extras import import_open3d
 from worldatlas_eval.readers.guard import invalid, reading
 from worldatlas_eval.readers.npy import read_array
 from worldatlas_eval.readers.tables import read_table

@@ -10,9 +10,9 @@ from typing import Protocol
 
 import numpy as np
 
-from worldatlas_eval import limits
-from worldatlas_eval.arrays import Array, Floats
-from worldatlas_eval.errors import NotApplicable
+from worldatlas_eval.core import limits
+from worldatlas_eval.core.arrays import Array, Floats
+from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.readers.guard import count_mismatch, invalid, reading
 from worldatlas_eval.readers.npy import StoredArray, open_array
 from worldatlas_eval.readers.sidecars import RolloutFiles

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from worldatlas_eval import limits
-from worldatlas_eval.errors import NotApplicable
+from worldatlas_eval.core import limits
+from worldatlas_eval.core.errors import NotApplicable
 
 
 def invalid(path: Path, problem: str) -> NotApplicable:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from worldatlas_eval import limits
-from worldatlas_eval.arrays import Array, Floats
-from worldatlas_eval.errors import NotApplicable
-from worldatlas_eval.kernels.cameras import on_grid
+from worldatlas_eval.core import limits
+from worldatlas_eval.core.arrays import Array, Floats
+from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.geometry.cameras import on_grid
 from worldatlas_eval.readers.guard import count_mismatch, invalid, read_json_object, reading
 from worldatlas_eval.readers.npy import archive_keys, is_archive, read_array
 from worldatlas_eval.readers.poses import read_frame_numbers

@@ -13,8 +13,8 @@ from typing import IO, Any
 import numpy as np
 from isal import isal_zlib
 
-from worldatlas_eval import limits
-from worldatlas_eval.arrays import Array
+from worldatlas_eval.core import limits
+from worldatlas_eval.core.arrays import Array
 from worldatlas_eval.readers.guard import invalid, reading
 
 CHUNK = 2**19

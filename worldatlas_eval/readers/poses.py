@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from worldatlas_eval import limits
-from worldatlas_eval.arrays import Array, Floats, Ints
-from worldatlas_eval.errors import NotApplicable
+from worldatlas_eval.core import limits
+from worldatlas_eval.core.arrays import Array, Floats, Ints
+from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.readers.guard import count_mismatch, invalid, read_json_object
 from worldatlas_eval.readers.npy import archive_keys, is_archive, open_array, read_array
 from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.readers.tables import read_table
 from worldatlas_eval.readers.track import Track
 from worldatlas_eval.readers.video import Video
-from worldatlas_eval.settings import Settings
 
 _KEY_CONVENTIONS = {
     **dict.fromkeys(("c2w", "poses_c2w", "cam_c2w"), "c2w"),

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from worldatlas_eval import limits
-from worldatlas_eval.arrays import Floats
+from worldatlas_eval.core import limits
+from worldatlas_eval.core.arrays import Floats
 from worldatlas_eval.readers.guard import invalid, reading
 
 _SEPARATORS = str.maketrans(",;\"'", "    ")

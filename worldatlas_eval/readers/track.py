@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from worldatlas_eval.arrays import Floats, Ints
+from worldatlas_eval.core.arrays import Floats, Ints
 
 # How much of the video before the first row, or after the last, that row can stand for.
 MAX_END_SHARE = 0.05

@@ -13,9 +13,9 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
-from worldatlas_eval import limits
-from worldatlas_eval.arrays import Image, Ints
-from worldatlas_eval.errors import NotApplicable
+from worldatlas_eval.core import limits
+from worldatlas_eval.core.arrays import Image, Ints
+from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.readers.guard import invalid, reading
 from worldatlas_eval.readers.h264 import is_disposable
 

@@ -10,8 +10,8 @@ from typing import Self
 import msgspec
 from msgspec import Raw
 
-from worldatlas_eval.metrics import all_metrics
-from worldatlas_eval.records import MetricResult, MetricSummary, Record
+from worldatlas_eval.core.records import MetricResult, MetricSummary, Record
+from worldatlas_eval.core.registry import all_metrics
 
 GATE = "memory_return_gate"
 MEMORY_METRICS = ("memory_revisit_fidelity", "memory_scene_f1", "memory_geometric_closure", "memory_rendering_recovery")

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct
 
-from worldatlas_eval.errors import UsageError
-from worldatlas_eval.loops import SUITE
-from worldatlas_eval.manifest import Sample, sample_of
-from worldatlas_eval.outdir import AUDIT_FILE, DEFAULT_OUT, OutDir
-from worldatlas_eval.records import FORMAT, Record, Status
+from worldatlas_eval.core.errors import UsageError
+from worldatlas_eval.core.manifest import Sample, sample_of
+from worldatlas_eval.core.outdir import AUDIT_FILE, DEFAULT_OUT, OutDir
+from worldatlas_eval.core.records import FORMAT, Record, Status
 from worldatlas_eval.results import store
 from worldatlas_eval.results.aggregate import gate_of
+from worldatlas_eval.suites.memory_loop.loops import SUITE
 
 DEFAULT_CASES = 6
 

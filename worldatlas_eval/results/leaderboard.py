@@ -6,8 +6,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from worldatlas_eval.errors import UsageError
-from worldatlas_eval.outdir import DEFAULT_OUT, OutDir
+from worldatlas_eval.core.errors import UsageError
+from worldatlas_eval.core.outdir import DEFAULT_OUT, OutDir
 from worldatlas_eval.results import store, tables
 from worldatlas_eval.results.ranking import Leaderboard, RankedModel, rank_models
 

@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from worldatlas_eval.arrays import Floats
-from worldatlas_eval.loops import SUITE
-from worldatlas_eval.records import FORMAT, MetricSummary
+from worldatlas_eval.core.arrays import Floats
+from worldatlas_eval.core.records import FORMAT, MetricSummary
 from worldatlas_eval.results import uncertainty
 from worldatlas_eval.results.aggregate import ScoreTable, mean
 from worldatlas_eval.results.store import StoredModel
+from worldatlas_eval.suites.memory_loop.loops import SUITE
 
 BREAKDOWNS = ("loop", "style", "environment", "scene")
 Interval: TypeAlias = Annotated[

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from worldatlas_eval.errors import UsageError
-from worldatlas_eval.outdir import SCORES_FILE, SUMMARY_FILE
-from worldatlas_eval.records import FORMAT, Record, Summary
+from worldatlas_eval.core.errors import UsageError
+from worldatlas_eval.core.outdir import SCORES_FILE, SUMMARY_FILE
+from worldatlas_eval.core.records import FORMAT, Record, Summary
 
 T = TypeVar("T")
 

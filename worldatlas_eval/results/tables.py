@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from worldatlas_eval.metrics.registry import title_of
-from worldatlas_eval.records import MetricSummary
+from worldatlas_eval.core.records import MetricSummary
+from worldatlas_eval.core.registry import title_of
 from worldatlas_eval.results.aggregate import GATE, MEMORY_METRICS, PROVISIONAL_METRICS
 
 if TYPE_CHECKING:

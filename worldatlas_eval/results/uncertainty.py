@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from worldatlas_eval.arrays import Floats
+from worldatlas_eval.core.arrays import Floats
 
 RESAMPLES = 2000
 CONFIDENCE = 0.95

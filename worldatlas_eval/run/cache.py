@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import msgspec
 
-from worldatlas_eval.outdir import CacheFile, OutDir, short_hash
+from worldatlas_eval.core.outdir import CacheFile, OutDir, short_hash
 from worldatlas_eval.readers.sidecars import RolloutFiles
+from worldatlas_eval.rollout.outcome import Outcome
 from worldatlas_eval.run.identity import Identity
-from worldatlas_eval.run.outcome import Outcome
 
 # So that a night on which a disk was away, or a run with other settings, costs no rescoring afterwards.
 OUTCOMES_KEPT = 4

@@ -5,15 +5,15 @@ import uuid
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 
-from worldatlas_eval.errors import UsageError, WaEvalError
-from worldatlas_eval.extras import import_distributed
-from worldatlas_eval.hardware import usable_cores
-from worldatlas_eval.records import Reason
+from worldatlas_eval.core.errors import UsageError, WaEvalError
+from worldatlas_eval.core.extras import import_distributed
+from worldatlas_eval.core.hardware import usable_cores
+from worldatlas_eval.core.records import Reason
+from worldatlas_eval.core.version import __version__
+from worldatlas_eval.rollout.outcome import unmeasured
 from worldatlas_eval.run.engine import Engine, EngineOptions
 from worldatlas_eval.run.identity import identify
-from worldatlas_eval.run.outcome import unmeasured
-from worldatlas_eval.run.unit import Job, JobResult, run_job
-from worldatlas_eval.version import __version__
+from worldatlas_eval.run.jobs import Job, JobResult, run_job
 
 CONNECT_SECONDS = 15
 

@@ -4,12 +4,12 @@ from concurrent.futures import Future
 from contextlib import nullcontext, suppress
 from typing import Any
 
-from worldatlas_eval.errors import NotApplicable, WaEvalError
-from worldatlas_eval.hardware import cpu_has_int8
+from worldatlas_eval.core.errors import NotApplicable, WaEvalError
+from worldatlas_eval.core.hardware import cpu_has_int8
 from worldatlas_eval.networks.weights import NETWORKS
+from worldatlas_eval.rollout.resources import Task
 from worldatlas_eval.run.cores import Cores, Lease
 from worldatlas_eval.run.host import Host
-from worldatlas_eval.services import Task
 
 
 class Dialogue:

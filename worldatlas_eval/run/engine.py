@@ -9,17 +9,17 @@ from typing import Any, Self
 
 import msgspec
 
-from worldatlas_eval.errors import UsageError, WaEvalError
-from worldatlas_eval.hardware import may_have_gpu, usable_cores
-from worldatlas_eval.metrics import all_metrics
+from worldatlas_eval.core.errors import UsageError, WaEvalError
+from worldatlas_eval.core.hardware import may_have_gpu, usable_cores
+from worldatlas_eval.core.records import Reason
+from worldatlas_eval.core.registry import all_metrics
 from worldatlas_eval.networks.weights import NETWORKS
-from worldatlas_eval.records import Reason
+from worldatlas_eval.rollout.outcome import Outcome, Request, unmeasured
+from worldatlas_eval.rollout.resources import Runtime
 from worldatlas_eval.run.child import Child, ChildDied
 from worldatlas_eval.run.cores import Cores
 from worldatlas_eval.run.dialogue import Dialogue
 from worldatlas_eval.run.host import Host
-from worldatlas_eval.run.outcome import Outcome, Request, unmeasured
-from worldatlas_eval.services import Runtime
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Engine:
         host = self._live_host() if wanted else None
         loads = {name: host.load(name, NETWORKS[name].named_file(request.settings)) for name in wanted if host}
         try:
-            outcomes: dict[str, Outcome] = self.call("worldatlas_eval.run.evaluate:evaluate", request, host)
+            outcomes: dict[str, Outcome] = self.call("worldatlas_eval.rollout.evaluate:evaluate", request, host)
         except ChildDied as error:
             reason = Reason("worker_failed", f"{request.files.video}: the worker that was reading it {error}.")
             return dict.fromkeys(request.metrics, unmeasured(reason))

@@ -7,11 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from typing import Any
 
-from worldatlas_eval.errors import NotApplicable
+from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.networks.weights import NETWORKS
+from worldatlas_eval.rollout.resources import CPU_BATCH, Runtime, Task
 from worldatlas_eval.run.child import Child, ChildDied
 from worldatlas_eval.run.cores import Cores
-from worldatlas_eval.services import CPU_BATCH, Runtime, Task
 
 # Enough calls at once to keep a machine's GPUs busy when it has few cores.
 MIN_THREADS = 8

@@ -7,10 +7,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from worldatlas_eval.errors import NotApplicable, WaEvalError
+from worldatlas_eval.core.errors import NotApplicable, WaEvalError
+from worldatlas_eval.rollout.resources import Services
 from worldatlas_eval.run.child import Parent
 from worldatlas_eval.run.memory import release_freed_memory, release_library_pages
-from worldatlas_eval.services import Services
 
 
 def main() -> None:

@@ -8,12 +8,12 @@ from typing import TypeAlias
 
 import msgspec
 
-from worldatlas_eval import limits
-from worldatlas_eval.errors import NotApplicable
-from worldatlas_eval.manifest import CLOUD_KEYS, Sample
-from worldatlas_eval.metrics import all_metrics
+from worldatlas_eval.core import limits
+from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.manifest import CLOUD_KEYS, Sample
+from worldatlas_eval.core.outdir import short_hash
+from worldatlas_eval.core.registry import all_metrics
 from worldatlas_eval.networks.weights import sha256_of
-from worldatlas_eval.outdir import short_hash
 from worldatlas_eval.readers.cloud_paths import named_cloud_paths
 from worldatlas_eval.readers.sidecars import RolloutFiles
 

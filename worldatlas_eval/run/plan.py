@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from worldatlas_eval.errors import UsageError, unknown_name
-from worldatlas_eval.loops import SUITE
-from worldatlas_eval.manifest import Sample, completed, is_plain_name, load_manifest
-from worldatlas_eval.outdir import RESERVED_NAMES
+from worldatlas_eval.core.errors import UsageError, unknown_name
+from worldatlas_eval.core.manifest import Sample, completed, is_plain_name, load_manifest
+from worldatlas_eval.core.outdir import RESERVED_NAMES
+from worldatlas_eval.core.records import Reason
 from worldatlas_eval.readers.layout import VIDEO_SUFFIXES, ModelFolder, comparable, find_models
 from worldatlas_eval.readers.sidecars import RolloutFiles, SidecarFinder
-from worldatlas_eval.records import Reason
+from worldatlas_eval.suites.memory_loop.loops import SUITE
 
 Paths: TypeAlias = str | Path | Sequence[str | Path]
 

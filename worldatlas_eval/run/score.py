@@ -7,22 +7,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from worldatlas_eval.config import Config, load_config, with_weights
-from worldatlas_eval.errors import UsageError
-from worldatlas_eval.loops import SUITE
-from worldatlas_eval.metrics import select_metrics
-from worldatlas_eval.outdir import DEFAULT_OUT, OutDir, OutputError
-from worldatlas_eval.progress import Progress, reported
-from worldatlas_eval.records import Reason, Record, Summary
+from worldatlas_eval.core.config import Config, load_config, with_weights
+from worldatlas_eval.core.errors import UsageError
+from worldatlas_eval.core.outdir import DEFAULT_OUT, OutDir, OutputError
+from worldatlas_eval.core.problems import Problem, any_failure, problems_of
+from worldatlas_eval.core.progress import Progress, reported
+from worldatlas_eval.core.records import Reason, Record, Summary
+from worldatlas_eval.core.registry import select_metrics
 from worldatlas_eval.results.store import read_scores
+from worldatlas_eval.rollout.outcome import Request
 from worldatlas_eval.run.cache import Cache
+from worldatlas_eval.run.cache_keys import Recipes
 from worldatlas_eval.run.engine import EngineOptions
-from worldatlas_eval.run.gather import Gatherer
-from worldatlas_eval.run.outcome import Request
+from worldatlas_eval.run.jobs import Job, JobResult, run_here, run_job
 from worldatlas_eval.run.plan import Model, Paths, Rollout, find_work, notices_of
-from worldatlas_eval.run.problems import Problem, any_failure, problems_of
-from worldatlas_eval.run.recipes import Recipes
-from worldatlas_eval.run.unit import Job, JobResult, run_here, run_job
+from worldatlas_eval.run.write_results import Gatherer
+from worldatlas_eval.suites.memory_loop.loops import SUITE
 
 
 @dataclass

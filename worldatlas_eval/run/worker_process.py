@@ -11,9 +11,9 @@ from typing import Any
 
 import cv2
 
+from worldatlas_eval.rollout.resources import Item, Result, Services, Task
 from worldatlas_eval.run.child import Parent
 from worldatlas_eval.run.memory import release_freed_memory
-from worldatlas_eval.services import Item, Result, Services, Task
 
 PULSE_SECONDS = 0.5
 ITEMS_PER_CORE_AND_LEASE = 2
@@ -68,7 +68,7 @@ class SharedServices(Services):
 
 def main() -> None:
     parent = Parent()
-    importlib.import_module("worldatlas_eval.run.evaluate")
+    importlib.import_module("worldatlas_eval.rollout.evaluate")
     parent.send("ready")
     gc.freeze()
     while True:

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from worldatlas_eval.arrays import Floats, Image
-from worldatlas_eval.errors import UsageError, unknown_name
-from worldatlas_eval.loops import CAMERA_PATHS, PAN_DEGREES
+from worldatlas_eval.core.arrays import Floats, Image
+from worldatlas_eval.core.errors import UsageError, unknown_name
+from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS, PAN_DEGREES
 from worldatlas_eval.synthetic.raster import Scene
 from worldatlas_eval.synthetic.room import Room, make_room, with_changed_boxes, with_walls_moved
 from worldatlas_eval.synthetic.textures import paint, smooth_noise

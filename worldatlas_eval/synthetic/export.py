@@ -10,8 +10,8 @@ import av
 import cv2
 import numpy as np
 
-from worldatlas_eval.arrays import Array
-from worldatlas_eval.hardware import usable_cores
+from worldatlas_eval.core.arrays import Array
+from worldatlas_eval.core.hardware import usable_cores
 from worldatlas_eval.synthetic.behaviours import Rollout, estimated_poses, views
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from worldatlas_eval.arrays import Floats, Image
+from worldatlas_eval.core.arrays import Floats, Image
 from worldatlas_eval.synthetic.room import Face
 
 # Faces overlap by this share of their size, so that no pixel falls through a seam.

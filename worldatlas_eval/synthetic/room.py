@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from worldatlas_eval.arrays import Floats
+from worldatlas_eval.core.arrays import Floats
 
 FLOOR_Y = 1.4
 BOX_COUNT = 14

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import skimage.data
 
-from worldatlas_eval.arrays import Floats, Image
+from worldatlas_eval.core.arrays import Floats, Image
 
 # All of these ship inside scikit-image's wheel, so rendering needs no network.
 PHOTOS = ("astronaut", "coffee", "chelsea", "rocket", "immunohistochemistry", "camera", "coins")

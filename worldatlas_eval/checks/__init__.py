@@ -1,0 +1,1 @@
+"""Commands that read rollouts and write nothing: check, and audit --verify."""

@@ -1,0 +1,115 @@
+"""`wa-eval check`: what each rollout can be scored on, found with the readers that `score` uses."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from msgspec import Struct
+
+from worldatlas_eval.core.config import Config, load_config, with_weights
+from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.problems import Problem, any_failure, problems_of
+from worldatlas_eval.core.progress import Progress, reported
+from worldatlas_eval.core.records import FORMAT, Reason
+from worldatlas_eval.core.registry import Metric, select_metrics
+from worldatlas_eval.core.settings import Settings
+from worldatlas_eval.networks.weights import NETWORKS, local_weights
+from worldatlas_eval.rollout.outcome import Outcome, Request
+from worldatlas_eval.run.engine import Engine, EngineOptions
+from worldatlas_eval.run.jobs import Job, run_here
+from worldatlas_eval.run.plan import Paths, Rollout, find_work, notices_of
+from worldatlas_eval.run.score import require_positive
+from worldatlas_eval.suites.memory_loop.loops import SUITE
+
+
+class SampleCheck(Struct, frozen=True):
+    sample_id: str
+    video: str | None
+    ready: list[str]  # the metrics whose inputs are all there
+    problems: list[Problem]
+
+
+class ModelCheck(Struct, frozen=True):
+    model: str
+    folder: str
+    samples: list[SampleCheck]
+    unmatched_videos: list[str]
+
+
+class Check(Struct, frozen=True):
+    format: int
+    ok: bool  # false if any input is broken; absent input does not count
+    metrics: list[str]
+    models: list[ModelCheck]
+    notices: list[str]
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [problem for model in self.models for sample in model.samples for problem in sample.problems]
+
+
+def check(
+    results: Paths = ".",
+    *,
+    suite: str = SUITE,
+    manifest: str | Path | None = None,
+    config: str | Path | Config = "default",
+    metrics: str | Iterable[str] | None = None,
+    model: str | None = None,
+    workers: int | None = None,
+    vipe_results: str | Path | None = None,
+    estimate_poses: bool = False,
+    dino_weights: str | Path | None = None,
+    texture_weights: str | Path | None = None,
+    progress: Progress | None = None,
+) -> Check:
+    """Says what is missing or broken. It loads no network and writes nothing."""
+    require_positive(workers=workers)
+    settings = with_weights(load_config(config), dino_weights, texture_weights).settings
+    selected = select_metrics(metrics)
+    names = tuple(metric.name for metric in selected)
+    models = find_work(results, suite, manifest, model, vipe_results)
+    weight_notices, without_weights = _weights(selected, settings)
+    jobs = [
+        Job(one.name, Request(rollout.files, rollout.sample, settings, names, estimate_poses, check_only=True))
+        for one in models
+        for rollout in one.rollouts
+        if rollout.files
+    ]
+    with closing(run_here(_read, jobs, EngineOptions(), workers)) as running:
+        found = {(job.model, job.request.sample.sample_id): one for job, one in reported(running, len(jobs), progress)}
+
+    def checked(model_name: str, rollout: Rollout) -> SampleCheck:
+        sample_id = rollout.sample.sample_id
+        reasons = {
+            name: rollout.reason or found[model_name, sample_id][name].reason or without_weights.get(name)
+            for name in names
+        }
+        ready = [name for name, reason in reasons.items() if not reason]
+        video = rollout.files.video if rollout.files else None
+        return SampleCheck(sample_id, video, ready, list(problems_of(model_name, sample_id, reasons)))
+
+    checks = [
+        ModelCheck(one.name, str(one.folder), [checked(one.name, row) for row in one.rollouts], one.unmatched_videos)
+        for one in models
+    ]
+    ok = not any(any_failure(sample.problems) for one in checks for sample in one.samples)
+    return Check(FORMAT, ok, list(names), checks, [*notices_of(models), *weight_notices])
+
+
+def _read(job: Job, engine: Engine) -> dict[str, Outcome]:
+    return engine.evaluate(job.request)
+
+
+def _weights(metrics: list[Metric], settings: Settings) -> tuple[list[str], dict[str, Reason]]:
+    """Notices of weights still to be downloaded, and the metrics whose named weights file is not there."""
+    notices = []
+    reasons: dict[str, Reason] = {}
+    for name, network in NETWORKS.items():
+        users = [metric.name for metric in metrics if name in metric.networks(settings)]
+        try:
+            if users and not local_weights(network, network.named_file(settings)):
+                notices.append(f"The {network.title} weights are not on this machine yet. `score` will download them.")
+        except NotApplicable as error:
+            reasons |= dict.fromkeys(users, Reason(error.code, error.message))
+    return notices, reasons

@@ -1,0 +1,1 @@
+"""Errors, records, config and the registries. It imports nothing else of ours."""

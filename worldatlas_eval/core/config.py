@@ -1,0 +1,168 @@
+"""YAML configs: a user's changes on top of a shipped one."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from worldatlas_eval.core import limits, userfiles
+from worldatlas_eval.core.errors import UsageError, unknown_name
+from worldatlas_eval.core.normalization import Normalization
+from worldatlas_eval.core.registry import full_name
+from worldatlas_eval.core.settings import Settings
+
+T = TypeVar("T")
+MAX_EXTENDS = 8
+
+
+class Config(msgspec.Struct, frozen=True):
+    """A config with nothing left to inherit."""
+
+    name: str
+    settings: Settings
+    normalization: dict[str, Normalization]
+
+
+def load_config(source: str | Path | Config = "default") -> Config:
+    """Loads a shipped config by name, or a YAML file."""
+    if isinstance(source, Config):
+        return source
+    path = userfiles.locate("config", source)
+    settings: dict[str, Any] = {}
+    normalization: dict[str, Normalization] = {}
+    for layer_path, layer in reversed(_layers(path)):
+        changes = _mapping(layer.get("settings"), layer_path, "settings", Settings.__struct_fields__)
+        settings |= {key: _tidied(key, value, layer_path) for key, value in changes.items()}
+        for name, rule in _mapping(layer.get("normalization"), layer_path, "normalization").items():
+            where = f"normalization.{name}"
+            fields = _mapping(rule, layer_path, where, Normalization.__struct_fields__)
+            with _prefixed(f"{layer_path}: in normalization"):
+                metric = full_name(name)
+            normalization[metric] = _typed(fields, Normalization, layer_path, where)
+    return Config(path.stem, _typed(settings, Settings, path, "settings"), normalization)
+
+
+def with_weights(config: Config, dino_weights: str | Path | None, texture_weights: str | Path | None) -> Config:
+    """The config with the weight files that the command line names."""
+    named = {"dino_weights": dino_weights, "texture_weights": texture_weights}
+    paths = {key: os.path.abspath(os.path.expanduser(path)) for key, path in named.items() if path}
+    return msgspec.structs.replace(config, settings=msgspec.structs.replace(config.settings, **paths))
+
+
+def stored_settings(stored: Mapping[str, Any]) -> Settings:
+    """The settings in a summary or an audit, with the default for any key that its release did not have."""
+    current = msgspec.structs.asdict(_default_settings())
+    return _typed({key: stored.get(key, value) for key, value in current.items()}, Settings, Path("stored"), "settings")
+
+
+@cache
+def _default_settings() -> Settings:
+    return load_config().settings
+
+
+def _layers(path: Path) -> list[tuple[Path, dict[str, Any]]]:
+    """The file, then what it extends, down to the shipped default."""
+    layers = []
+    for _ in range(MAX_EXTENDS):
+        layer = _mapping(_read_yaml(path), path, "the config", ("extends", "settings", "normalization"))
+        layers.append((path, layer))
+        if path == userfiles.shipped("config")["default"]:
+            return layers
+        with _prefixed(f"{path}: extends"):
+            path = userfiles.locate("config", str(layer.get("extends") or "default"), path.parent)
+    raise UsageError(f"{layers[0][0]}: `extends` goes in a circle, or through more than {MAX_EXTENDS} files.")
+
+
+@contextmanager
+def _prefixed(where: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{where}: {error}") from error
+
+
+def _tidied(key: str, value: object, path: Path) -> object:
+    if not isinstance(value, str):
+        return value
+    if key.endswith("_weights") and key != "closure_weights":
+        return str((path.parent / os.path.expanduser(value)).absolute())
+    word = value.strip().lower()
+    # People write "none" for null; only `alignment` has it as a value of its own.
+    return None if word == "none" and key != "alignment" else {"vgg19.tv_in1k": "vgg19"}.get(word, word)
+
+
+def _mapping(value: object, path: Path, where: str, known: Iterable[str] = ()) -> dict[str, Any]:
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise UsageError(f"{path}: {where} must be a mapping of `key: value` lines.")
+    for key in value:
+        if known and key not in known:
+            if key in Settings.__struct_fields__:
+                raise UsageError(f"{path}: in {where}: '{key}' belongs under `settings:`.")
+            raise UsageError(f"{path}: in {where}: {unknown_name('key', key, known)}")
+    return value
+
+
+def _typed(fields: dict[str, Any], kind: type[T], path: Path, where: str) -> T:
+    try:
+        # Not strict, because YAML 1.1 reads 1e-5 as text.
+        return msgspec.convert(fields, kind, strict=False)
+    except msgspec.ValidationError as error:
+        if found := re.fullmatch(r"(.*) - at `\$\.(\w+).*`", str(error)):
+            problem, key = found.groups()
+            raise UsageError(f"{path}: {where}.{key} is {fields[key]!r}. {problem}.{_choices(kind, key)}") from error
+        raise UsageError(f"{path}: {where}: {error}.") from error
+
+
+def _choices(kind: type, key: str) -> str:
+    schema = msgspec.json.schema(kind)["$defs"][kind.__name__]["properties"][key]
+    choices = [choice for option in schema.get("anyOf", [schema]) for choice in option.get("enum", [])]
+    return f" Choose from: {', '.join(choices)}." if choices else ""
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _read_yaml(path: Path) -> object:
+    content = userfiles.read_bytes(path, limits.CONFIG_BYTES)
+    try:
+        _require_small(yaml.parse(content, _Loader), path)
+        return yaml.load(content, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UsageError(f"{path}{line}: not valid YAML: {error.problem}.") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise UsageError(f"{path}: not valid YAML in UTF-8: {str(error).splitlines()[0]}.") from error
+
+
+def _require_small(events: Iterable[yaml.Event], path: Path) -> None:
+    """Counts nodes as if every alias were written out, without building any."""
+    count = 0
+    sizes: dict[str | None, int] = {}
+    open_nodes: list[tuple[str | None, int]] = []
+    for event in events:
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_nodes.append((event.anchor, count))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = open_nodes.pop()
+            sizes[anchor] = count - start
+        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(open_nodes) > limits.YAML_DEPTH:
+            raise UsageError(f"{path}: the YAML is nested deeper than the limit of {limits.YAML_DEPTH} levels.")
+        if count > limits.YAML_NODES:
+            raise UsageError(f"{path}: with its aliases, the YAML is over the limit of {limits.YAML_NODES:,} nodes.")

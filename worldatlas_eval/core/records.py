@@ -1,0 +1,94 @@
+"""The stored formats: a line of scores.jsonl, and summary.json."""
+
+from typing import Annotated, Any, Generic, Literal, TypeAlias, TypeVar
+
+from msgspec import Meta, Struct
+
+from worldatlas_eval.core.errors import ReasonCode
+from worldatlas_eval.core.manifest import Sample
+
+FORMAT = 1
+
+Status: TypeAlias = Literal["official", "experimental", "not_applicable"]
+# Details are most of a record's bytes, so bulk work leaves them as undecoded JSON (msgspec.Raw).
+Details = TypeVar("Details")
+
+
+class Reason(Struct, frozen=True, gc=False):
+    """Why a metric is not applicable."""
+
+    code: ReasonCode
+    message: str
+
+
+class MetricResult(Struct, Generic[Details], frozen=True, gc=False):
+    """One metric on one rollout. The scores are null exactly when the status is not_applicable."""
+
+    raw: float | None
+    normalized: Annotated[float, Meta(ge=0, le=1)] | None
+    status: Status
+    backend: str
+    reason: Reason | None
+    details: Details
+
+
+class Record(Sample, Generic[Details], frozen=True, kw_only=True):
+    """One model's result on one sample."""
+
+    format: int
+    model: str
+    prediction_path: Annotated[str | None, Meta(description="The video, or null if there is not exactly one.")] = None
+    prediction_sha256: str | None = None
+    estimated_poses: Annotated[bool, Meta(description="Whether the track was estimated from the video.")] = False
+    config_fingerprint: Annotated[str | None, Meta(description="That of the summary written with this line.")] = None
+    metrics: dict[str, MetricResult[Details]]
+
+
+class MetricSummary(Struct, frozen=True, kw_only=True):
+    """One metric over a model's samples. A task score is 0 where the gate failed, else the normalized score."""
+
+    task_mean: Annotated[float | None, Meta(description="Mean task score over the measured samples.")]
+    measured: Annotated[int, Meta(description="Samples whose task score is known.")]
+    total: int
+    coverage: float
+    bounds: Annotated[tuple[float, float], Meta(description="The suite's score if the unknown are all 0, or all 1.")]
+    suite_score: Annotated[float | None, Meta(description="The task mean, once every sample is measured.")]
+    gate_passing_mean: float | None
+    mean: Annotated[float | None, Meta(description="Plain mean of the normalized scores, whatever the gate.")]
+    scored: Annotated[int, Meta(description="Samples in the plain mean.")]
+    experimental: Annotated[bool, Meta(description="If true, these are means of experimental rows, else of official.")]
+    reasons: Annotated[dict[str, int], Meta(description="Samples that are not applicable, by reason code.")]
+
+
+class StoredConfig(Struct, frozen=True):
+    """A resolved config. Its keys are untyped, so that it still opens when a later release has others."""
+
+    name: str
+    settings: dict[str, Any]
+    normalization: dict[str, dict[str, Any]]
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """A model's aggregates, and what made them."""
+
+    format: int
+    version: Annotated[str, Meta(description="The version of wa-eval.")]
+    model: str
+    suite: str
+    total: int
+    memory_score: Annotated[float | None, Meta(description="Mean of the four memory metrics' task means.")]
+    memory_bounds: tuple[float, float]
+    gate_rate: float | None
+    metrics: dict[str, MetricSummary]
+    provisional: Annotated[
+        dict[str, MetricSummary] | None, Meta(description="The same with estimated poses counted, if there are any.")
+    ]
+    config: StoredConfig
+    config_fingerprint: Annotated[str, Meta(description="A hash of `protocol`.")]
+    protocol: Annotated[dict[str, Any], Meta(description="What must be equal for two models to be ranked together.")]
+    weights: Annotated[dict[str, str], Meta(description="Each network's weights: a SHA-256, or a name on the hub.")]
+    device: Annotated[str | None, Meta(description="Where the networks ran; several are joined by commas.")]
+    precision: Annotated[str | None, Meta(description="What the networks ran in; several are joined by commas.")]
+    results_folder: str
+    vipe_results: str | None
+    unmatched_videos: list[str]

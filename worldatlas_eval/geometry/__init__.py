@@ -1,0 +1,1 @@
+"""Cameras, revisits and point clouds, as pure functions on arrays."""

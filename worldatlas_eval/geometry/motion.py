@@ -1,0 +1,64 @@
+"""The rigid motion between two cameras, from points seen in both.
+
+A point is a ray (x, y, 1) in the first camera with its nearness, 1 / depth. Nearness 0 is a point at
+infinity, which tells the rotation alone.
+"""
+
+import cv2
+import numpy as np
+
+from worldatlas_eval.core.arrays import Floats
+
+MIN_DEPTH = 1e-3
+
+
+def rays_of(pixels: Floats, camera: Floats) -> Floats:
+    flat = (pixels - camera[:2, 2]) / camera[(0, 1), (0, 1)]
+    return np.concatenate([flat, np.ones_like(flat[..., :1])], axis=-1)
+
+
+def moved(rays: Floats, nearness: Floats, motion: Floats) -> Floats:
+    """Each point in the second camera's frame, times its nearness in the first."""
+    return rays @ motion[:3, :3].T + nearness[..., None] * motion[:3, 3]
+
+
+def projection(points: Floats) -> tuple[Floats, Floats]:
+    """(x / z, y / z) of each point, and its (2, 3) derivative by the point."""
+    inverse_z = 1 / np.maximum(points[:, 2:], MIN_DEPTH)
+    flat = points[:, :2] * inverse_z
+    derivative = np.zeros((len(points), 2, 3))
+    derivative[:, 0, 0] = derivative[:, 1, 1] = inverse_z[:, 0]
+    derivative[:, :, 2] = -flat * inverse_z
+    return flat, derivative
+
+
+def turn(rotation_vector: Floats) -> Floats:
+    return np.asarray(cv2.Rodrigues(rotation_vector)[0], np.float64)
+
+
+def robust_weights(errors: Floats, least_scale: float) -> Floats:
+    """Cauchy weights at a scale that tightens as the fit improves, so that things which move lose their say."""
+    scale = max(float(np.median(errors)), least_scale)
+    weights: Floats = 1 / (1 + (errors / scale) ** 2)
+    return weights
+
+
+def fit_motion(
+    rays: Floats, nearness: Floats, seen: Floats, start: Floats, least_scale: float, steps: int = 12
+) -> tuple[Floats, Floats]:
+    """The motion that takes the points to the rays `seen`, and each point's remaining error (Gauss-Newton)."""
+    motion = start.copy()
+    for _ in range(steps):
+        points = moved(rays, nearness, motion)
+        flat, derivative = projection(points)
+        residuals = seen[:, :2] - flat
+        errors = np.hypot(*residuals.T)
+        # A small motion (w, t) takes a point p to p + w x p + nearness * t.
+        jacobian = np.concatenate([np.cross(points[:, None], derivative), derivative * nearness[:, None, None]], axis=2)
+        weighted = (jacobian * robust_weights(errors, least_scale)[:, None, None]).reshape(-1, 6)
+        step = np.linalg.solve(weighted.T @ jacobian.reshape(-1, 6) + 1e-9 * np.eye(6), weighted.T @ residuals.ravel())
+        motion[:3] = turn(step[:3]) @ motion[:3]
+        motion[:3, 3] += step[3:]
+        if np.abs(step).max() < least_scale / 100:
+            break
+    return motion, errors

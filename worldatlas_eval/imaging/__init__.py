@@ -1,0 +1,1 @@
+"""SSIM, matching, alignment and overlays, as pure functions on pictures."""

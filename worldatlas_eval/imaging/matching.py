@@ -1,0 +1,68 @@
+"""SIFT features and their exact nearest-neighbour matches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import cv2
+import numpy as np
+
+from worldatlas_eval.core.arrays import Array, Floats, Image
+
+RATIO = 0.75
+MOST_MATCHES = 400
+# Few enough distances at a time to stay in a core's cache.
+CPU_CHUNK_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Features:
+    points: Floats  # (N, 2) pixels
+    descriptors: Array  # (N, 128) int8: OpenCV's values less 128, which changes no distance
+
+
+def sift_features(frame: Image) -> Features:
+    keypoints, descriptors = cv2.SIFT.create().detectAndCompute(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), None)
+    if not keypoints:
+        return Features(np.zeros((0, 2)), np.zeros((0, 128), np.int8))
+    # OpenCV's float descriptors hold whole numbers up to 255.
+    return Features(np.array([keypoint.pt for keypoint in keypoints]), (descriptors - 128).astype(np.int8))
+
+
+def two_nearest(
+    queries: Any,
+    candidates: Any,
+    xp: ModuleType = np,
+    cells: int = CPU_CHUNK_CELLS,
+    products: Callable[[slice], Any] | None = None,
+) -> Any:
+    """Rows of (nearest candidate, its squared distance, the runner-up's), for numpy or torch as `xp`.
+
+    Every sum is a whole number below 2^24, so float32 is exact. `products` may stand in for
+    `queries[rows] @ candidates.T`, where the hardware multiplies bytes faster.
+    """
+    queries, candidates = (xp.asarray(side, dtype=xp.float32) for side in (queries, candidates))
+    lengths = (candidates * candidates).sum(1)
+    found = xp.zeros((len(queries), 3), dtype=xp.float32, device=queries.device)
+    step = max(cells // len(candidates), 1)
+    for start in range(0, len(queries), step):
+        chunk = slice(start, start + step)
+        # |q - c|^2 = |q|^2 - 2 q.c + |c|^2, and |q|^2 does not change the order.
+        partial = products(chunk) if products else queries[chunk] @ candidates.T
+        partial *= -2
+        partial += xp.asarray(lengths, dtype=partial.dtype)
+        rows, nearest = xp.arange(len(partial), device=queries.device), partial.argmin(1)
+        found[chunk, 0], found[chunk, 1] = nearest, partial[rows, nearest]
+        partial[rows, nearest] = 2**30
+        found[chunk, 2] = xp.amin(partial, 1)
+    found[:, 1:] += (queries * queries).sum(1)[:, None]
+    return found
+
+
+def good_matches(first: Floats, revisit: Floats, neighbours: Floats) -> tuple[Floats, Floats]:
+    """The matched points in each frame: the closest of those that pass the ratio test."""
+    best, runner_up = np.sqrt(neighbours[:, 1:]).astype(np.float64).T
+    passed = np.flatnonzero(best < RATIO * runner_up)
+    kept = passed[np.argsort(best[passed], kind="stable")[:MOST_MATCHES]]
+    return first[kept], revisit[neighbours[kept, 0].astype(int)]

@@ -1,1 +1,0 @@
-"""Pure functions on arrays. Nothing here knows of paths, config files or statuses."""

@@ -1,0 +1,1 @@
+"""The camera's motion, from the video alone."""

@@ -1,0 +1,200 @@
+"""A camera track from followed corners. It never compares distant frames, so it cannot close a loop by appearance."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation, Slerp
+
+from worldatlas_eval.core.arrays import Floats, Ints
+from worldatlas_eval.geometry.motion import fit_motion, projection, rays_of
+from worldatlas_eval.odometry import strides as cutting
+from worldatlas_eval.odometry.bundle import Bundle
+from worldatlas_eval.odometry.strides import Stride
+from worldatlas_eval.odometry.tracking import Sighting
+
+MAX_BRIDGED_SECONDS = 3.0
+MAX_LOST_SHARE = 0.2
+MAX_STRIDES_PER_WALK = 64
+MIN_PARALLAX_PIXELS = 3.0
+MIN_CORNERS_FOR_SCALE = 20
+# How far the corners must contradict a steady pace before they are believed.
+PACE_TOLERANCE = 1.2
+# A steady pace is not assumed if it would put the scene this many times nearer or farther than it was.
+DEPTH_RANGE = 3.0
+
+
+class TrackingLost(Exception):
+    def __init__(self, frame: int, cause: str) -> None:
+        super().__init__(frame, cause)
+        self.frame, self.cause = frame, cause
+
+
+@dataclass(frozen=True)
+class Odometry:
+    poses: Floats  # camera-to-world for every frame, in units of the scene's depth
+    camera: Floats
+    field_of_view: float | None  # None if the motion did not show it
+    bridged: list[tuple[int, int]]  # the frames between which tracking was lost
+
+
+def estimate_poses(
+    sightings: Sequence[Sighting], size: tuple[int, int], fps: float, pulse: Callable[[], None]
+) -> Odometry:
+    frames = np.array([sighting.frame for sighting in sightings])
+    strides = cutting.cut_strides(sightings, fps)
+    field_of_view = cutting.estimate_field_of_view(strides, size)
+    camera = cutting.pinhole(field_of_view or cutting.USUAL_FIELD_OF_VIEW, size)
+    kinds = cutting.classify(strides, camera)
+
+    # Each sighting's pose in the frame of the one before.
+    steps = np.tile(np.eye(4), (len(sightings), 1, 1))
+    scale, gaps = _Scale(), []
+    for kind, group in _groups(strides, kinds):
+        pulse()
+        start, stop = group[0].start, group[-1].stop
+        if kind == "lost":
+            gaps.append((start, stop))
+        elif kind != "still":
+            poses = _walk(sightings, group, camera, scale) if kind == "walk" else _turn(sightings, group, camera)
+            steps[start + 1 : stop + 1] = np.linalg.inv(poses[:-1]) @ poses[1:]
+    _require_short(gaps, frames, fps)
+    for start, stop in gaps:
+        steps[start + 1 : stop + 1] = _average(steps[[place for place in (start, stop + 1) if 0 < place < len(steps)]])
+    poses = np.array(list(itertools.accumulate(steps, np.matmul)))
+    bridged = [(int(frames[start]), int(frames[stop])) for start, stop in gaps]
+    return Odometry(_at_every_frame(poses, frames), camera, field_of_view, bridged)
+
+
+def _groups(strides: Sequence[Stride], kinds: Sequence[str]) -> Iterator[tuple[str, list[Stride]]]:
+    for kind, run in itertools.groupby(zip(kinds, strides, strict=True), key=lambda both: both[0]):
+        group = [stride for _, stride in run]
+        parts = -(-len(group) // MAX_STRIDES_PER_WALK) if kind == "walk" else 1
+        yield from (
+            (kind, group[len(group) * part // parts : len(group) * (part + 1) // parts]) for part in range(parts)
+        )
+
+
+def _require_short(gaps: Sequence[tuple[int, int]], frames: Ints, fps: float) -> None:
+    lost = 0
+    for start, stop in gaps:
+        lost += (length := int(frames[stop] - frames[start]))
+        if length > MAX_BRIDGED_SECONDS * fps:
+            raise TrackingLost(int(frames[start]), f"for {length / fps:.1f} s")
+    if lost > MAX_LOST_SHARE * frames[-1]:
+        raise TrackingLost(int(frames[gaps[0][0]]), f"and for {lost / frames[-1]:.0%} of the video in all")
+
+
+def _average(steps: Floats) -> Floats:
+    """The motion between that before a gap and that after it: steady if it goes on, none if it reverses."""
+    average = np.eye(4)
+    if len(steps):
+        average[:3, :3] = Rotation.from_matrix(steps[:, :3, :3]).mean().as_matrix()
+        average[:3, 3] = steps[:, :3, 3].mean(axis=0)
+    return average
+
+
+def _follow(sightings: Sequence[Sighting], stride: Stride, camera: Floats, nearness: Floats) -> Iterator[Floats]:
+    """The pose of each of the stride's later sightings in the frame of its first, given its corners' nearness."""
+    key = sightings[stride.start]
+    motion: Floats = np.eye(4)
+    for sighting in sightings[stride.start + 1 : stride.stop + 1]:
+        ids, before, after = key.shared_with(sighting)
+        near = nearness[np.searchsorted(key.ids, ids)]
+        least = cutting.LEAST_ERROR_PIXELS / camera[0, 0]
+        motion, _ = fit_motion(rays_of(before, camera), near, rays_of(after, camera), motion, least)
+        yield np.linalg.inv(motion)
+
+
+def _turn(sightings: Sequence[Sighting], strides: Sequence[Stride], camera: Floats) -> Floats:
+    poses = [np.eye(4)]
+    for stride in strides:
+        at_infinity = np.zeros(len(sightings[stride.start].ids))
+        poses += list(poses[-1] @ np.array(list(_follow(sightings, stride, camera, at_infinity))))
+    return np.array(poses)
+
+
+def _least_rotation(stride: Stride, camera: Floats) -> Floats:
+    motion, error = stride.as_turn(camera)
+    return motion[:3, :3] if error < stride.flow / 3 else np.eye(3)
+
+
+def _essential_rotation(stride: Stride, camera: Floats) -> Floats:
+    essential, _ = cv2.findEssentialMat(stride.before, stride.after, camera, cv2.USAC_ACCURATE, 0.999, 0.3)
+    if essential is None or essential.shape != (3, 3):
+        return np.eye(3)
+    return np.asarray(max(cv2.decomposeEssentialMat(essential)[:2], key=np.trace), np.float64)
+
+
+def _guess_step(stride: Stride, camera: Floats, rotation: Floats) -> Floats:
+    """The stride's last pose in the frame of its first, given its rotation and a scene at depth 1."""
+    flat, derivative = projection(rays_of(stride.before, camera) @ rotation.T)
+    left_over = rays_of(stride.after, camera)[:, :2] - flat
+    motion = np.eye(4)
+    motion[:3, :3], motion[:3, 3] = rotation, np.linalg.lstsq(derivative.reshape(-1, 3), left_over.ravel())[0]
+    return np.linalg.inv(motion)
+
+
+def _walk(sightings: Sequence[Sighting], strides: Sequence[Stride], camera: Floats, scale: "_Scale") -> Floats:
+    keys = [sightings[strides[0].start], *(sightings[stride.stop] for stride in strides)]
+    key_rays = [rays_of(key.pixels, camera) for key in keys]
+    # Walking towards a slanted wall looks much like turning while stepping sideways, so there are two starts.
+    bundles = []
+    for guess_rotation in (_least_rotation, _essential_rotation):
+        steps = (_guess_step(stride, camera, guess_rotation(stride, camera)) for stride in strides)
+        guesses = np.array(list(itertools.accumulate(steps, np.matmul, initial=np.eye(4))))
+        bundles.append(Bundle(guesses, [key.ids for key in keys], key_rays, 1 / camera[0, 0]))
+    bundle = min(bundles, key=Bundle.adjust)
+
+    poses: list[Floats] = [np.eye(4)]
+    for number, stride in enumerate(strides):
+        between = list(_follow(sightings, stride, camera, bundle.nearness_from(number, keys[number].ids)[0]))[:-1]
+        poses += [bundle.poses[number] @ pose for pose in between] + [bundle.poses[number + 1]]
+
+    def distances(number: int) -> dict[int, float]:
+        """From a keyframe's camera to each corner that shows parallax. A turn on the spot leaves them as they are."""
+        nearness, parallax = bundle.nearness_from(number, keys[number].ids)
+        ranges, sure = np.linalg.norm(key_rays[number], axis=1) / nearness, parallax >= MIN_PARALLAX_PIXELS
+        return dict(zip(keys[number].ids[sure].tolist(), ranges[sure].tolist(), strict=True))
+
+    speeds = np.linalg.norm(np.diff(bundle.poses[:, :3, 3], axis=0), axis=1) / np.diff([key.frame for key in keys])
+    depth = float(np.percentile(1 / bundle.nearness_from(0, keys[0].ids)[0], 25))
+    track = np.array(poses)
+    track[:, :3, 3] *= scale.of_walk(depth, float(np.median(speeds)), distances(0), distances(len(strides)))
+    return track
+
+
+class _Scale:
+    """One camera sees no scale, and a turn or a cut can take every known corner out of view.
+
+    The first walk is scaled to a scene of depth 1. A later one keeps the pace of the one before, unless
+    corners that both saw say otherwise.
+    """
+
+    def __init__(self) -> None:
+        self._pace = 0.0
+        self._distances: dict[int, float] = {}
+
+    def of_walk(self, depth: float, speed: float, at_start: dict[int, float], at_end: dict[int, float]) -> float:
+        factor = 1 / depth
+        if speed and factor / DEPTH_RANGE <= self._pace / speed <= factor * DEPTH_RANGE:
+            factor = self._pace / speed
+        ratios = [self._distances[corner] / at_start[corner] for corner in at_start.keys() & self._distances.keys()]
+        if len(ratios) >= MIN_CORNERS_FOR_SCALE and abs(np.log(np.median(ratios) / factor)) > np.log(PACE_TOLERANCE):
+            factor = float(np.median(ratios))
+        if len(at_end) >= MIN_CORNERS_FOR_SCALE:  # or it was a wobble, which sets no pace
+            self._pace = speed * factor
+            self._distances = {corner: distance * factor for corner, distance in at_end.items()}
+        return factor
+
+
+def _at_every_frame(poses: Floats, frames: Ints) -> Floats:
+    if len(frames) < 2:
+        return poses
+    every = np.arange(frames[-1] + 1)
+    track = np.tile(np.eye(4), (len(every), 1, 1))
+    track[:, :3, :3] = Slerp(frames, Rotation.from_matrix(poses[:, :3, :3]))(every).as_matrix()
+    track[:, :3, 3] = np.transpose([np.interp(every, frames, axis) for axis in poses[:, :3, 3].T])
+    return track

@@ -1,0 +1,113 @@
+"""Cutting followed corners into strides between keyframes, and telling turns on the spot from walks."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from worldatlas_eval.core.arrays import Floats
+from worldatlas_eval.geometry.motion import fit_motion, rays_of
+from worldatlas_eval.odometry.tracking import MIN_FOLLOWED, Sighting
+
+STRIDE_PIXELS = 32.0
+STRIDE_SECONDS = 1.5
+STILL_PIXELS = 0.2
+LEAST_ERROR_PIXELS = 0.1
+# A stride is a turn if a rotation leaves less error than this, plus a share of how far its corners moved.
+TURN_ERROR_PIXELS = 0.12
+TURN_ERROR_SHARE = 0.01
+ROUGH_TURN_ERROR_SHARE = 0.08
+ROUGHNESS_ALLOWED = 5.0
+# A shorter walk amid turns is something that moved in the scene.
+MIN_WALK_SECONDS = 1.0
+USUAL_FIELD_OF_VIEW, FIELDS_OF_VIEW = 65.0, (30.0, 120.0)
+STRIDES_FOR_FOCAL = 24
+
+Kind = Literal["still", "turn", "walk", "lost"]
+
+
+@dataclass(frozen=True)
+class Stride:
+    start: int  # places among the sightings
+    stop: int
+    seconds: float
+    before: Floats  # pixels of the corners followed all the way; none if tracking was lost
+    after: Floats
+
+    @property
+    def flow(self) -> float:
+        return float(np.median(np.hypot(*(self.after - self.before).T))) if len(self.before) else 0.0
+
+    def as_turn(self, camera: Floats) -> tuple[Floats, float]:
+        """The rotation that best explains the stride, and the median error that it leaves, in pixels."""
+        rays, seen, focal = rays_of(self.before, camera), rays_of(self.after, camera), camera[0, 0]
+        motion, errors = fit_motion(rays, np.zeros(len(rays)), seen, np.eye(4), LEAST_ERROR_PIXELS / focal)
+        return motion, float(np.median(errors) * focal)
+
+
+def cut_strides(sightings: Sequence[Sighting], fps: float) -> list[Stride]:
+    """Each stride runs until there is enough motion to measure, or too few corners are left."""
+    strides: list[Stride] = []
+    start = 0
+    while start < len(sightings) - 1:
+        key = sightings[start]
+        stride = Stride(
+            start, start + 1, (sightings[start + 1].frame - key.frame) / fps, key.pixels[:0], key.pixels[:0]
+        )
+        for stop in range(start + 1, len(sightings)):
+            _, before, after = key.shared_with(sightings[stop])
+            if len(before) < (MIN_FOLLOWED if stop == start + 1 else max(MIN_FOLLOWED, 0.5 * len(key.ids))):
+                break
+            stride = Stride(start, stop, (sightings[stop].frame - key.frame) / fps, before, after)
+            if stride.flow >= STRIDE_PIXELS or stride.seconds >= STRIDE_SECONDS:
+                break
+        strides.append(stride)
+        start = stride.stop
+    return strides
+
+
+def pinhole(field_of_view: float, size: tuple[int, int]) -> Floats:
+    """A centred camera that sees this many degrees along its longer side."""
+    focal = max(size) / 2 / np.tan(np.radians(field_of_view) / 2)
+    return np.array([[focal, 0, (size[0] - 1) / 2], [0, focal, (size[1] - 1) / 2], [0, 0, 1]])
+
+
+def estimate_field_of_view(strides: Sequence[Stride], size: tuple[int, int]) -> float | None:
+    """From turns, in which the edges of the picture move faster than its middle. Walking straight does not show it."""
+    wide = [stride for stride in strides if stride.flow >= STRIDE_PIXELS / 3]
+    estimates = []
+    for stride in wide[:: len(wide) // STRIDES_FOR_FOCAL + 1]:
+        best = minimize_scalar(
+            lambda degrees, stride=stride: stride.as_turn(pinhole(degrees, size))[1],
+            bounds=FIELDS_OF_VIEW,
+            method="bounded",
+            options={"xatol": 0.05},
+        )
+        if best.fun <= ROUGH_TURN_ERROR_SHARE * stride.flow and FIELDS_OF_VIEW[0] + 1 < best.x < FIELDS_OF_VIEW[1] - 1:
+            estimates.append(best.x)
+    return float(np.median(estimates)) if estimates else None
+
+
+def classify(strides: Sequence[Stride], camera: Floats) -> list[Kind]:
+    errors = [stride.as_turn(camera)[1] if len(stride.before) else 0.0 for stride in strides]
+    # Generated video is never quite rigid, so the video's own clearest turns set the standard.
+    shares = [error / one.flow for one, error in zip(strides, errors, strict=True) if one.flow >= STRIDE_PIXELS / 3]
+    shares = [share for share in shares if share <= ROUGH_TURN_ERROR_SHARE]
+    allowed = max(TURN_ERROR_SHARE, ROUGHNESS_ALLOWED * float(np.median(shares))) if shares else TURN_ERROR_SHARE
+
+    def kind(stride: Stride, error: float) -> Kind:
+        if not len(stride.before):
+            return "lost"
+        if stride.flow <= STILL_PIXELS:
+            return "still"
+        return "turn" if error <= TURN_ERROR_PIXELS + allowed * stride.flow else "walk"
+
+    kinds: list[Kind] = []
+    for found, run in itertools.groupby(zip(map(kind, strides, errors), strides, strict=True), lambda both: both[0]):
+        seconds = [stride.seconds for _, stride in run]
+        brief = found == "walk" and sum(seconds) < MIN_WALK_SECONDS and len(seconds) < len(strides)
+        kinds += ["turn" if brief else found] * len(seconds)
+    return kinds

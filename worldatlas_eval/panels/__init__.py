@@ -1,0 +1,1 @@
+"""What suites and metrics draw their parts of the report with."""

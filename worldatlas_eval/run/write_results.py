@@ -1,0 +1,153 @@
+"""From the cache to a model's scores.jsonl and summary.json."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw
+
+from worldatlas_eval.core.config import Config
+from worldatlas_eval.core.errors import NOTHING_TO_MEASURE, WaEvalError
+from worldatlas_eval.core.normalization import Normalization
+from worldatlas_eval.core.outdir import SCORES_FILE, SUMMARY_FILE, OutDir, holds, short_hash
+from worldatlas_eval.core.records import FORMAT, MetricResult, Reason, Record, StoredConfig, Summary
+from worldatlas_eval.core.registry import all_metrics
+from worldatlas_eval.core.version import __version__
+from worldatlas_eval.results import store
+from worldatlas_eval.results.aggregate import ScoreTable
+from worldatlas_eval.rollout.outcome import Outcome, unmeasured
+from worldatlas_eval.run.cache import Cache, Entry
+from worldatlas_eval.run.cache_keys import Recipes
+from worldatlas_eval.run.identity import identify
+from worldatlas_eval.run.plan import Model, Rollout
+from worldatlas_eval.suites.memory_loop.loops import SUITE
+
+NOT_SCORED = Reason("not_scored", "No run has scored these files with these settings yet.")
+_UNCHANGED = Normalization()
+
+
+@dataclass(frozen=True)
+class Gatherer:
+    out: OutDir
+    config: Config
+    recipes: Recipes
+    metrics: Collection[str]  # listed for every sample; others are listed once any sample has them
+    estimate_poses: bool
+    total: int
+
+    def gather(self, model: Model) -> tuple[Summary, list[str]]:
+        """Writes the model's files. Returns its summary, and anything the user should be told."""
+        with self.out.locked(model.name):
+            cache = Cache(self.out, model.name)
+            entries = [_current_entry(cache, rollout) for rollout in model.rollouts]
+            found = [self._outcomes(*pair) for pair in zip(model.rollouts, entries, strict=True)]
+            names = [name for name in all_metrics() if name in self.metrics or any(name in one for one in found)]
+            records = [self._record(model, *row, names) for row in zip(model.rollouts, entries, found, strict=True)]
+            runtimes = {outcome.runtime for one in found for outcome in one.values() if outcome.runtime}
+            summary = self._summary(model, records, runtimes)
+            folder, lines = self.out.path / model.name, msgspec.json.Encoder().encode_lines(records)
+            notices = [] if holds(folder / SCORES_FILE, lines) else list(self._set_aside_earlier(model, records))
+            self.out.write(
+                {
+                    folder / SCORES_FILE: lines,
+                    folder / SUMMARY_FILE: store.pretty_json(summary),
+                }
+            )
+        return summary, notices
+
+    def _estimated(self, rollout: Rollout) -> bool:
+        return self.estimate_poses and rollout.files is not None and not rollout.files.poses
+
+    def _outcomes(self, rollout: Rollout, entry: Entry | None) -> dict[str, Outcome]:
+        keys = self.recipes.keys(self._estimated(rollout))
+        return entry.current(entry.identity, keys) if entry else {}
+
+    def _record(
+        self, model: Model, rollout: Rollout, entry: Entry | None, outcomes: dict[str, Outcome], names: Sequence[str]
+    ) -> Record[Raw]:
+        absent = unmeasured(rollout.reason or NOT_SCORED)
+        return Record(
+            **msgspec.structs.asdict(rollout.sample),
+            format=FORMAT,
+            model=model.name,
+            prediction_path=rollout.files.video if rollout.files else None,
+            prediction_sha256=entry.identity.states["video"].digest if entry else None,
+            estimated_poses=self._estimated(rollout),
+            config_fingerprint=self.recipes.fingerprint,
+            metrics={name: self._result(name, outcomes.get(name, absent)) for name in names},
+        )
+
+    def _result(self, name: str, outcome: Outcome) -> MetricResult[Raw]:
+        rule = self.config.normalization.get(name, _UNCHANGED)
+        normalized = None if outcome.raw is None else rule.apply(outcome.raw)
+        backend = all_metrics()[name].backend_under(self.config.settings)
+        return MetricResult(outcome.raw, normalized, outcome.status, backend, outcome.reason, Raw(outcome.details))
+
+    def _summary(self, model: Model, records: list[Record[Raw]], runtimes: set[tuple[str, str]]) -> Summary:
+        table = ScoreTable(records)
+        memory_score, memory_bounds = table.memory_score(self.total)
+        estimated = any(record.estimated_poses for record in records)
+        return Summary(
+            format=FORMAT,
+            version=__version__,
+            model=model.name,
+            suite=SUITE,
+            total=self.total,
+            memory_score=memory_score,
+            memory_bounds=memory_bounds,
+            gate_rate=table.gate_rate(),
+            metrics=table.summaries(self.total),
+            provisional=ScoreTable(records, provisional=True).summaries(self.total) if estimated else None,
+            config=msgspec.convert(msgspec.to_builtins(self.config), StoredConfig),
+            config_fingerprint=self.recipes.fingerprint,
+            protocol=self.recipes.protocol,
+            weights=self.recipes.weights,
+            device=",".join(sorted({device for device, _ in runtimes})) or None,
+            precision=",".join(sorted({precision for _, precision in runtimes})) or None,
+            results_folder=str(model.folder),
+            vipe_results=model.vipe_results,
+            unmatched_videos=model.unmatched_videos,
+        )
+
+    def _set_aside_earlier(self, model: Model, records: list[Record[Raw]]) -> Iterator[str]:
+        """Keeps the files that are about to be replaced, if they hold scores that this run did not redo."""
+        folder = self.out.path / model.name
+        try:
+            earlier = store.read_stored(folder)
+        except WaEvalError:  # there are none, or none that can be read
+            return
+        now, other_folder = dict(_results(records)), earlier.summary.results_folder != str(model.folder)
+
+        def lost(key: tuple[str, str], raw: float) -> bool:
+            new = now.get(key)
+            unmeasured_now = not new or (new.reason is not None and new.reason.code not in NOTHING_TO_MEASURE)
+            return unmeasured_now or bool(other_folder and new and new.raw != raw)
+
+        if count := sum(lost(key, old.raw) for key, old in _results(earlier.records) if old.raw is not None):
+            files = {name: (folder / name).read_bytes() for name in (SCORES_FILE, SUMMARY_FILE)}
+            kept = folder / "superseded" / short_hash(files[SCORES_FILE])
+            self.out.write({kept / name: content for name, content in files.items()})
+            yield f"{model.name}: {count} earlier scores are not among the new ones. They are kept in {kept}."
+
+    def left_behind(self, models: Sequence[Model]) -> Iterator[str]:
+        """Notices of models in OUT that came from beside this run's, and are no longer there."""
+        names, parents = {model.name for model in models}, {model.folder.parent for model in models}
+        for path in sorted(self.out.path.glob(f"*/{SUMMARY_FILE}")):
+            with suppress(WaEvalError):
+                source = None if path.parent.name in names else Path(store.read_summary(path.parent).results_folder)
+                if source and source.parent in parents and not source.exists():
+                    yield f"{source} is gone, but its scores are still ranked. To drop them, delete {path.parent}."
+
+
+def _results(records: list[Record[Raw]]) -> Iterator[tuple[tuple[str, str], MetricResult[Raw]]]:
+    return (((record.sample_id, name), result) for record in records for name, result in record.metrics.items())
+
+
+def _current_entry(cache: Cache, rollout: Rollout) -> Entry | None:
+    """The rollout's cached outcomes, with the identity of its files as they are now."""
+    entry = cache.load(rollout.sample.sample_id, rollout.files) if rollout.files else None
+    if entry and rollout.files and not entry.identity.is_current(rollout.files, rollout.sample):
+        return Entry(identify(rollout.files, rollout.sample, entry.identity), entry.outcomes)
+    return entry

@@ -1,0 +1,1 @@
+"""One folder to a suite. The registry imports every module under here."""

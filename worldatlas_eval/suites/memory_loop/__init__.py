@@ -1,0 +1,1 @@
+"""WorldAtlas's memory_loop suite: the camera leaves, and comes back."""

@@ -1,0 +1,51 @@
+"""What the track alone says: whether the camera left and came back, and which frames to compare."""
+
+from dataclasses import dataclass
+
+from worldatlas_eval.core.settings import Settings
+from worldatlas_eval.geometry.revisits import Pair, PoseSpace, find_pairs, thin_by_gap
+from worldatlas_eval.readers.track import Track
+
+MIN_COVERAGE = 0.9
+
+
+@dataclass(frozen=True)
+class Journey:
+    space: PoseSpace
+    strict_pairs: list[Pair]
+    scored_pairs: list[Pair]  # by rising gap
+    departure: float  # the largest distance from the first pose
+    departed: bool
+    coverage: float  # the share of the video that the track stands for
+
+    @property
+    def returned(self) -> bool:
+        return bool(self.strict_pairs)
+
+    @property
+    def gate_passed(self) -> bool | None:
+        """None where the camera may have come back in the part of the video that has no poses."""
+        if self.departed and self.returned:
+            return True
+        return False if self.coverage >= MIN_COVERAGE else None
+
+    @property
+    def pair_source(self) -> str:
+        return "pose_revisit" if self.returned else "nearest_pose_fallback"
+
+
+def trace_journey(track: Track, frame_count: int, fps: float, scene_depth: float, settings: Settings) -> Journey:
+    space = PoseSpace(track.poses, settings.translation_floor * scene_depth, settings.rotation_weight)
+    near = settings.max_pair_distance
+    strict, nearest = find_pairs(
+        space, track.frames, fps, settings.min_gap_seconds, near, settings.min_excursion_factor * near
+    )
+    departure = float(space.from_row(0).max())
+    return Journey(
+        space,
+        strict,
+        thin_by_gap(strict or nearest, settings.max_scored_pairs),
+        departure,
+        departed=departure >= settings.min_departure_factor * near,
+        coverage=track.coverage(frame_count, fps),
+    )

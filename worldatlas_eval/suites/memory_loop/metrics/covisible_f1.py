@@ -1,0 +1,74 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.registry import PAIR_SETTINGS, Score, metric
+
+if TYPE_CHECKING:
+    from worldatlas_eval.core.settings import Settings
+    from worldatlas_eval.geometry.covisibility import DepthView
+    from worldatlas_eval.rollout.analysis import RolloutAnalysis
+
+
+@metric(
+    "memory_covisible_f1",
+    title="Covisible F1",
+    position=10,
+    backend="depth_covisibility",
+    needs=("video", "poses", "depth", "intrinsics"),
+    settings=(*PAIR_SETTINGS, "min_comparable_share", "covisible_tolerance", "max_depth_ratio"),
+)
+def covisible_f1(rollout: RolloutAnalysis, settings: Settings) -> Score:
+    """Whether the geometry that both legs had in view stayed where it was."""
+    import numpy as np
+
+    from worldatlas_eval.geometry.clouds import harmonic_mean
+    from worldatlas_eval.geometry.covisibility import judge_legs
+    from worldatlas_eval.suites.memory_loop import legs
+
+    split = legs.revisit_split(rollout)
+    outbound, back = _middles(split.start, split.cut), _middles(split.cut, split.stop)
+    views = _depth_views(rollout, outbound + back)
+    depths = np.ravel([view.depth for view in views])
+    if np.isnan(depths).all():
+        raise NotApplicable("too_few_points", f"{rollout.depth.path}: the two legs have no valid depth.")
+    farthest = legs.far_limit(depths[~np.isnan(depths)], settings)
+    first, second = judge_legs(views[: len(outbound)], views[len(outbound) :], settings.covisible_tolerance, farthest)
+
+    share = min(leg.comparable / max(leg.total, 1) for leg in (first, second))
+    details = split.details | {
+        "measurement_scope": "surfaces_in_view_of_both_legs",
+        "common_visibility_conditioned": True,
+        "estimator_independence_verified": False,
+        "comparable_share": share,
+    }
+    if not share or share < settings.min_comparable_share:
+        message = f"{rollout.video.path}: only {share:.0%} of one leg's surfaces were in the other's view."
+        raise NotApplicable("too_little_overlap", message, details)
+    retention, precision = (leg.confirmed / leg.comparable for leg in (first, second))
+    return Score(harmonic_mean(retention, precision), details | {"retention": retention, "precision": precision})
+
+
+def _middles(start: int, stop: int) -> list[int]:
+    """The middle row of each equal stretch. The legs' touching ends would agree whatever the model remembers."""
+    from worldatlas_eval.geometry.covisibility import VIEWS_PER_LEG
+
+    count = min(VIEWS_PER_LEG, stop - start)
+    return [start + int((stretch + 0.5) * (stop - start) / count) for stretch in range(count)]
+
+
+def _depth_views(rollout: RolloutAnalysis, rows: list[int]) -> list[DepthView]:
+    import numpy as np
+
+    from worldatlas_eval.core.sampling import longer_side_to
+    from worldatlas_eval.geometry.cameras import on_grid
+    from worldatlas_eval.geometry.covisibility import LONG_SIDE, DepthView
+    from worldatlas_eval.geometry.depth_maps import shrunk_nearness
+
+    size, views = longer_side_to(rollout.video.size, LONG_SIDE), []
+    for row, (depth, camera) in zip(rows, rollout.depth_views(rows), strict=True):
+        nearness = shrunk_nearness(depth, size)
+        camera = on_grid(camera, (depth.shape[1], depth.shape[0]), size)
+        views.append(DepthView(1 / np.where(nearness > 0, nearness, np.nan), camera, rollout.track.poses[row]))
+    return views
