@@ -130,11 +130,11 @@ def stages(options):
 
 
 def stage_seconds(video, services):
-    from worldatlas_eval.rollout.resources import Services
+    from worldatlas_eval.rollout.resources import Resources
 
-    local, spent = vars(stage_seconds).setdefault("services", Services("cpu")), Counter()
+    local, spent = vars(stage_seconds).setdefault("services", Resources("cpu")), Counter()
     local.load("dino", None)
-    rollout = wa.analyze_memory_rollout(video, services=local)
+    rollout = wa.analyze_memory_rollout(video, resources=local)
     steps = {
         "Packets, poses and revisits": lambda: rollout.pairs,
         "Decoding": lambda: rollout.pictures.views(rollout.pair_frames),
@@ -172,8 +172,8 @@ def refresh(options):
     """20 models x 480 rollouts. Six are scored; the rest are hard links to them, entered in the cache as they are."""
     from worldatlas_eval.core.outdir import OutDir
     from worldatlas_eval.run.cache import Cache, Entry
-    from worldatlas_eval.run.cache_keys import Recipes
-    from worldatlas_eval.run.identity import identify
+    from worldatlas_eval.run.cache_keys import CacheKeys
+    from worldatlas_eval.rollout.identity import identify
     from worldatlas_eval.run.plan import find_work
 
     root = options.folder / "refresh"
@@ -191,7 +191,7 @@ def refresh(options):
                 (sidecars / file.name).hardlink_to(file)
             origin[folder.name, stem] = one.sample_id
         wa.score(source, out=root / "source-out")  # after linking, which changes the files' stamps
-        recipes = Recipes(wa.load_config(), "auto", OutDir(out)).keys(estimated_poses=False)
+        recipes = CacheKeys(wa.load_config(), "auto", OutDir(out)).of(estimated_poses=False)
         cache = Cache(OutDir(root / "source-out"), "source")
         entries = {one.sample_id: cache.file(one.sample_id).read(Entry) for one in originals}
         for model in find_work(results, "memory_loop", None, None, None):

@@ -5,8 +5,9 @@ from hypothesis import HealthCheck, settings
 from support import TINY
 
 from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.networks.weights import NETWORKS, fetch_weights
-from worldatlas_eval.rollout.resources import Services
+from worldatlas_eval.networks.dino import DINO
+from worldatlas_eval.networks.weights import fetch_weights
+from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.synthetic import Rollout, render_rollout
 
 settings.register_profile(
@@ -54,11 +55,11 @@ def out(tmp_path):
 @pytest.fixture(scope="session")
 def dino_weights():
     try:
-        return fetch_weights(NETWORKS["dino"], None)
+        return fetch_weights(DINO, None)
     except NotApplicable as error:
         pytest.skip(error.message)
 
 
 @pytest.fixture(scope="session")
 def fp32(dino_weights):
-    return Services("cpu", "fp32")
+    return Resources("cpu", "fp32")

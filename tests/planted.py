@@ -4,12 +4,12 @@ import msgspec
 from msgspec import Raw
 
 import worldatlas_eval as wa
-from worldatlas_eval.core.manifest import Sample, completed
 from worldatlas_eval.core.outdir import OutDir
 from worldatlas_eval.core.records import FORMAT, MetricResult, Reason, Record, StoredConfig, Summary
-from worldatlas_eval.results.aggregate import GATE, MEMORY_METRICS
-from worldatlas_eval.run.cache_keys import Recipes
-from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
+from worldatlas_eval.core.sample import Sample
+from worldatlas_eval.run.cache_keys import CacheKeys
+from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS, completed
+from worldatlas_eval.suites.memory_loop.suite import GATE, HEADLINE
 
 LOOPS = list(CAMERA_PATHS)
 
@@ -26,7 +26,7 @@ def record(number, score, gate=1.0, estimated=False, **metrics):
     sample = completed(
         Sample(sample_id=f"memory-{LOOPS[number % 6]}-{number:03d}", scene=("city", "forest")[number % 2])
     )
-    values = {GATE: gate} | dict.fromkeys(MEMORY_METRICS, score) | metrics
+    values = {GATE: gate} | dict.fromkeys(HEADLINE, score) | metrics
     results = {name: one if isinstance(one, MetricResult) else result(one, status) for name, one in values.items()}
     fields = msgspec.structs.asdict(sample)
     return Record(**fields, format=FORMAT, model="", estimated_poses=estimated, metrics=results)
@@ -48,7 +48,7 @@ def plant(out, model, records, config="default"):
         unmatched_videos=[],
         config=msgspec.convert(msgspec.to_builtins(resolved), StoredConfig),
         config_fingerprint="planted",
-        protocol=Recipes(resolved, "auto", OutDir(out)).protocol,
+        protocol=CacheKeys(resolved, "auto", OutDir(out)).protocol,
     )
     (out / model).mkdir(parents=True, exist_ok=True)
     (out / model / "summary.json").write_bytes(msgspec.json.encode(summary))

@@ -1,5 +1,6 @@
 """What many tests share."""
 
+import dataclasses
 import json
 import os
 import subprocess
@@ -8,13 +9,12 @@ import time
 from fractions import Fraction
 
 import av
-import msgspec
 import numpy as np
 
 import worldatlas_eval as wa
 from worldatlas_eval.rollout.evaluate import evaluate
 from worldatlas_eval.rollout.outcome import Request
-from worldatlas_eval.rollout.resources import Services
+from worldatlas_eval.rollout.resources import Resources
 
 TINY = {"width": 256, "height": 144, "frames": 61, "fps": 1}
 GATE, FIDELITY, SCENE = "memory_return_gate", "memory_revisit_fidelity", "memory_scene_f1"
@@ -27,14 +27,14 @@ COMMAND = [sys.executable, "-m", "worldatlas_eval"]
 
 
 def settings(config="default", **changes):
-    return msgspec.structs.replace(wa.load_config(config).settings, **changes)
+    return dataclasses.replace(wa.load_config(config).settings, **changes)
 
 
-def outcomes(video, metrics=QUICK, *, config="default", services=None, estimate_poses=False, sample=None, **changes):
+def outcomes(video, metrics=QUICK, *, config="default", resources=None, estimate_poses=False, sample=None, **changes):
     """Scores in this process, as a worker would."""
     found = wa.analyze_memory_rollout(video, settings(config, **changes), sample=sample)
     request = Request(found.files, found.sample, found.settings, tuple(metrics), estimate_poses)
-    return evaluate(request, services or Services("cpu"))
+    return evaluate(request, resources or Resources("cpu"))
 
 
 def raw(video, metrics=QUICK, **options):

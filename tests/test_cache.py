@@ -10,11 +10,11 @@ from support import CLOSURE, CONSISTENCY, FIDELITY, GATE, PROBE, QUICK, RENDERIN
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.outdir import OutDir
+from worldatlas_eval.rollout import identity
 from worldatlas_eval.rollout.evaluate import evaluate
-from worldatlas_eval.rollout.resources import Services
-from worldatlas_eval.run import identity
-from worldatlas_eval.run.cache_keys import Recipes
-from worldatlas_eval.run.engine import Engine
+from worldatlas_eval.rollout.resources import Resources
+from worldatlas_eval.run.cache_keys import CacheKeys
+from worldatlas_eval.run.pool import Pool
 
 SMALL = {"width": 96, "height": 54, "frames": 21}
 
@@ -24,11 +24,11 @@ def rescore(results, out, tmp_path, monkeypatch):
     """Scores in this process, and gives the metrics that had to be computed."""
     computed = []
 
-    def in_process(engine, request):
+    def in_process(pool, function, request):
         computed.extend(request.metrics)
-        return evaluate(request, Services("cpu"))
+        return evaluate(request, Resources("cpu"))
 
-    monkeypatch.setattr(Engine, "evaluate", in_process)
+    monkeypatch.setattr(Pool, "call", in_process)
 
     def run(config="", folder=results, **options):
         computed.clear()
@@ -116,7 +116,7 @@ def test_weights_precision_and_revision_are_in_the_key(tmp_path, out, monkeypatc
     (tmp_path / "c.yaml").write_text("settings: {dino_weights: w}")
 
     def keys(precision="auto"):
-        return Recipes(wa.load_config(tmp_path / "c.yaml"), precision, OutDir(out)).keys(False)
+        return CacheKeys(wa.load_config(tmp_path / "c.yaml"), precision, OutDir(out)).of(False)
 
     def differing(other):
         return {name for name in first if first[name] != other[name]}
@@ -172,11 +172,11 @@ def test_a_stale_score_is_never_shown(video, rescore, out):
 def test_files_that_change_while_they_are_scored_are_not_cached(place, results, out, monkeypatch):
     video = place(**SMALL)
 
-    def interfered_with(engine, request):
+    def interfered_with(pool, function, request):
         video.write_bytes(video.read_bytes())
-        return evaluate(request, Services("cpu"))
+        return evaluate(request, Resources("cpu"))
 
-    monkeypatch.setattr(Engine, "evaluate", interfered_with)
+    monkeypatch.setattr(Pool, "call", interfered_with)
     (problem,) = wa.score(results, out=out, metrics=[GATE]).problems
     assert "changed while" in problem.message
 

@@ -24,11 +24,15 @@ def imported_by(*arguments):
 
 def test_light_commands_import_nothing_heavy(place, results, out):
     place()
-    for arguments in ("--help", "metrics"):
-        assert not imported_by(arguments) & {"numpy", "msgspec", "torch"}
+    assert not imported_by("--help") & {"numpy", "msgspec", "torch"}
+    assert not imported_by("metrics") & {"scipy", "torch"}
     gate_only = imported_by("score", results, "--out", out, "--metrics", GATE)
     assert "av" in gate_only and "torch" not in gate_only
-    assert not imported_by("score", results, "--out", out, "--metrics", GATE) & {"av", "numpy"}
+    assert not imported_by("score", results, "--out", out, "--metrics", GATE) & {
+        "scipy",
+        "torch",
+        "loky.backend.popen_loky_posix",
+    }
     assert "torch" not in imported_by("check", results) | imported_by("leaderboard", out)
 
 

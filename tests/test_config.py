@@ -21,9 +21,7 @@ def file(tmp_path):
 
 def test_the_shipped_configs_differ_in_six_values():
     ours, theirs = load_config("default").settings, load_config("worldatlas").settings
-    assert {
-        key: getattr(theirs, key) for key in ours.__struct_fields__ if getattr(ours, key) != getattr(theirs, key)
-    } == {
+    assert {key: getattr(theirs, key) for key in vars(ours) if getattr(ours, key) != getattr(theirs, key)} == {
         "translation_floor": 0,
         "max_depth_ratio": None,
         "closure_model": "by_baseline",

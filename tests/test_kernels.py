@@ -99,7 +99,7 @@ def test_ssim_equals_scikit_image_inside_and_a_mirrored_filter_everywhere():
 def test_matches_equal_those_of_brute_force():
     left, right, _ = skimage.data.stereo_motorcycle()
     a, b = matching.sift_features(left), matching.sift_features(right)
-    found = matching.good_matches(a.points, b.points, matching.two_nearest(a.descriptors, b.descriptors))
+    found = matching.good_matches(a, b)
     p, q, _ = reference_scorer.matched_pixels(left, right)
     assert len(found[0]) == 400
     np.testing.assert_array_equal(np.hstack(found), np.vstack([p[:2], q[:2]]).T)

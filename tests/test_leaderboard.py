@@ -17,6 +17,7 @@ from support import ALIGNED, FIDELITY, GATE, QUICK, RENDERING, SCENE, cli, lines
 import worldatlas_eval as wa
 from worldatlas_eval.core.manifest import load_manifest
 from worldatlas_eval.results.aggregate import ScoreTable
+from worldatlas_eval.suites.memory_loop.suite import MEMORY_LOOP
 
 
 def test_task_means_coverage_and_bounds_by_hand(out):
@@ -48,7 +49,7 @@ def test_dropping_hard_samples_does_not_lift_a_model(out):
 def test_leaving_samples_out_only_widens_the_bounds(samples):
     records = [record(number, score, gate) for number, (score, gate, _) in enumerate(samples)]
     kept = [one for one, (_, _, keep) in zip(records, samples, strict=True) if keep]
-    (low, high), (lower, higher) = (ScoreTable(rows).memory_score(len(records))[1] for rows in (records, kept))
+    (low, high), (lower, higher) = (ScoreTable(MEMORY_LOOP, rows).score(len(records))[1] for rows in (records, kept))
     assert 0 <= lower <= low <= high <= higher + 1e-12 <= 1 + 2e-12
 
 
@@ -120,7 +121,7 @@ def test_it_shows_what_moved(out):
     plant_scores(out, "b", [0.7])
     plant_scores(out, "new", [0.05])
     printed = cli("leaderboard", out).stdout.partition("Since the last refresh")[2]
-    assert "rank 2 to 1, memory score 0.500 to 0.700" in printed and "new, at rank 4" in printed
+    assert "rank 2 to 1, score 0.500 to 0.700" in printed and "new, at rank 4" in printed
     assert "still" not in printed
 
 

@@ -1,6 +1,7 @@
 """Scores against rendered truth, and against the reference scorer."""
 
 import json
+from contextlib import suppress
 
 import cv2
 import msgspec
@@ -28,10 +29,11 @@ from support import (
 )
 
 import worldatlas_eval as wa
-from worldatlas_eval.core.manifest import Sample
+from worldatlas_eval.core.registry import settings_keys
+from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.readers.track import Track
 from worldatlas_eval.readers.video import Video
-from worldatlas_eval.rollout.resources import Services
+from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.suites.memory_loop.journey import trace_journey
 from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
 from worldatlas_eval.synthetic import Rollout
@@ -44,15 +46,19 @@ def thumbnails(crops):
     return [cv2.resize(crop, (6, 6), interpolation=cv2.INTER_AREA).ravel() - 110.0 for crop in crops]
 
 
-class Thumbnails(Services):
+class Thumbnails(Resources):
     """A quick stand-in for DINOv2, where the test is about something else."""
 
     def __init__(self):
+        super().__init__()
         self.embedded = 0
 
-    def start(self, task, items, weights_file=None):
+    def model(self, network, settings):
+        pass
+
+    def features(self, network, settings, frame_of, items):
         self.embedded += len(items)
-        return lambda: thumbnails(items)
+        return thumbnails(network.prepare(frame_of(item), settings) for item in items)
 
 
 def assert_agrees(found, expected):
@@ -69,20 +75,20 @@ def assert_agrees(found, expected):
     list(zip(CAMERA_PATHS, ["relit", "fades", "perfect", "frozen", "never_returns", "forgets"], strict=True)),
 )
 def test_scores_equal_the_reference(rendered, loop, behaviour, config):
-    from worldatlas_eval.imaging.appearance import dino_crop
+    from worldatlas_eval.networks.dino import central_crop
 
     video = rendered(loop, behaviour)
     expected = reference_scorer.score_video(
-        video, config == "worldatlas", 24, True, embed=lambda frames: thumbnails(map(dino_crop, frames))
+        video, config == "worldatlas", 24, True, embed=lambda frames: thumbnails(map(central_crop, frames))
     )
-    assert_agrees(outcomes(video, OFFICIAL, config=config, services=Thumbnails(), texture_model=None), expected)
+    assert_agrees(outcomes(video, OFFICIAL, config=config, resources=Thumbnails(), texture_model=None), expected)
 
 
 def test_scores_equal_the_reference_with_the_real_network(rendered, fp32):
     video = rendered("dolly_loop", "fades", half_life_seconds=40)
     expected = reference_scorer.score_video(video, most_pairs=6, with_consistency=True)
     assert expected["scores"][HALF_LIFE] is not None
-    assert_agrees(outcomes(video, OFFICIAL, services=fp32, max_scored_pairs=6), expected)
+    assert_agrees(outcomes(video, OFFICIAL, resources=fp32, max_scored_pairs=6), expected)
 
 
 @pytest.mark.parametrize("loop", CAMERA_PATHS)
@@ -111,7 +117,7 @@ def test_each_planted_fault_lowers_the_metric_meant_for_it(rendered):
 
 
 def test_a_still_video_has_consistency_065_and_no_half_life(rendered):
-    found = outcomes(rendered(behaviour="frozen"), [CONSISTENCY, HALF_LIFE], services=Thumbnails())
+    found = outcomes(rendered(behaviour="frozen"), [CONSISTENCY, HALF_LIFE], resources=Thumbnails())
     assert found[CONSISTENCY].raw == pytest.approx(0.65, abs=0.005)
     assert (found[HALF_LIFE].raw, found[HALF_LIFE].reason.code) == (None, "no_decay")
 
@@ -135,10 +141,12 @@ def test_the_mask_decides_which_depth_counts(place):
 
 
 def test_all_metrics_share_one_pass_and_embed_each_frame_once(rendered, monkeypatch):
-    reads, read = [], Video.read
-    monkeypatch.setattr(Video, "read", lambda video, numbers: reads.append(set(numbers)) or read(video, numbers))
+    reads, play = [], Video.play
+    monkeypatch.setattr(
+        Video, "play", lambda video, numbers, *rest: reads.append(set(numbers)) or play(video, numbers, *rest)
+    )
     services = Thumbnails()
-    outcomes(rendered(), wa.all_metrics(), services=services)
+    outcomes(rendered(), wa.all_metrics(), resources=services)
     (frames,) = [numbers for numbers in reads if numbers - {0}]
     assert services.embedded == len(frames) < 61
 
@@ -154,17 +162,17 @@ def test_a_metric_reads_only_the_settings_that_its_cache_key_covers(rendered):
 
     for metric in wa.all_metrics().values():
         watched = Watched()
-        metric.compute(
-            wa.analyze_memory_rollout(
-                rendered("dolly_loop", "fades", half_life_seconds=40), watched, services=Thumbnails()
-            ),
-            watched,
+        rollout = wa.analyze_memory_rollout(
+            rendered("dolly_loop", "fades", half_life_seconds=40), resources=Thumbnails()
         )
-        assert watched.read - {"dino_weights"} <= set(metric.settings), metric.name
+        rollout.settings = watched
+        with suppress(wa.NotApplicable):
+            metric.compute(rollout, watched)
+        assert watched.read - {"dino_weights"} <= set(settings_keys(metric)), metric.name
 
 
 def test_a_bug_in_one_metric_leaves_the_others(rendered, monkeypatch):
-    monkeypatch.setattr("worldatlas_eval.imaging.matching.sift_features", lambda frame: 1 / 0)
+    monkeypatch.setattr("worldatlas_eval.imaging.matching.sift_features", lambda *_: 1 / 0)
     found = outcomes(rendered())
     assert found.pop(CLOSURE).reason.code == "backend_failed"
     assert {outcome.status for outcome in found.values()} == {"official"}

@@ -1,26 +1,32 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import skimage.data
 import torch
 import torchvision
 from safetensors.torch import save_file
-from support import CONSISTENCY, RENDERING, details, one
+from support import CONSISTENCY, RENDERING, details, one, settings
 from torchvision.transforms import v2
 
-from worldatlas_eval import analyze_memory_rollout
+from worldatlas_eval import Network, analyze_memory_rollout
 from worldatlas_eval.core.errors import NotApplicable, UsageError
-from worldatlas_eval.core.hardware import cpu_has_int8
 from worldatlas_eval.imaging import appearance, matching, ssim
-from worldatlas_eval.networks import devices, offload
-from worldatlas_eval.rollout.resources import Services
+from worldatlas_eval.networks import kernels
+from worldatlas_eval.networks.device import Device, usable_devices
+from worldatlas_eval.networks.dino import DINO, central_crop, model
+from worldatlas_eval.rollout.resources import Resources
 
-CPU = torch.device("cpu")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 PHOTOS = [skimage.data.coffee(), skimage.data.chelsea(), skimage.data.rocket()[:, :301]]
 
 
+def embedded(resources, photos):
+    return resources.features(DINO, settings(), lambda photo: photo, photos)
+
+
 def similarities(embeddings):
-    return [appearance.dino_similarity(embeddings[0], other) for other in embeddings[1:]]
+    return [appearance.cosine_similarity(embeddings[0], other) for other in embeddings[1:]]
 
 
 @pytest.mark.parametrize("size", [(1280, 704), (828, 474), (320, 180), (481, 854), (256, 256)])
@@ -29,55 +35,97 @@ def test_the_crop_equals_torchvisions(size):
     resized = v2.Resize(256, v2.InterpolationMode.BICUBIC)(torch.from_numpy(frame).permute(2, 0, 1))
     top, left = ((side - 224) // 2 for side in resized.shape[1:])
     expected = resized[:, top : top + 224, left : left + 224].permute(1, 2, 0)
-    np.testing.assert_array_equal(appearance.dino_crop(frame), expected)
+    np.testing.assert_array_equal(central_crop(frame), expected)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_embeddings_equal_the_original_models(dino_weights, device):
     import reference_scorer
 
-    crops, expected = [appearance.dino_crop(photo) for photo in PHOTOS], reference_scorer.class_tokens(PHOTOS)
-    np.testing.assert_allclose(Services(device, "fp32").start("dino", crops)(), expected, atol=2e-3)
-    automatic = Services(device, "auto")
-    together = automatic.start("dino", crops)()
+    expected = reference_scorer.class_tokens(PHOTOS)
+    np.testing.assert_allclose(embedded(Resources(device, "fp32"), PHOTOS), expected, atol=2e-3)
+    automatic = Resources(device, "auto")
+    together = embedded(automatic, PHOTOS)
     assert similarities(together) == pytest.approx(similarities(expected), abs=0.003)
-    np.testing.assert_array_equal(automatic.start("dino", crops[1:2])()[0], together[1])
+    np.testing.assert_array_equal(embedded(automatic, PHOTOS[1:2])[0], together[1])
+
+
+def test_a_torch_without_its_private_operators_gives_the_same(fp32, monkeypatch):
+    expected = embedded(fp32, PHOTOS[:1])
+    a, b = (matching.sift_features(photo).descriptors for photo in PHOTOS[:2])
+    monkeypatch.setattr(torch.ops, "mkldnn", object())
+    monkeypatch.delattr(torch, "_int_mm")
+    plain = Resources("cpu", "fp32")
+    assert not model.can_pack_weights()
+    np.testing.assert_allclose(embedded(plain, PHOTOS[:1]), expected, atol=1e-3)
+    np.testing.assert_array_equal(plain.two_nearest(a, b), matching.two_nearest(a, b))
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_torch_kernels_equal_the_numpy_ones(device):
     left, right, _ = skimage.data.stereo_motorcycle()
-    assert offload.mean_ssim(left, right, torch.device(device)) == pytest.approx(ssim.mean_ssim(left, right), abs=1e-5)
+    found = kernels.ssim_map(left, right, torch.device(device))
+    assert found.mean(dtype=float) == pytest.approx(ssim.mean_ssim(left, right), abs=1e-5)
     a, b = (matching.sift_features(picture).descriptors for picture in (left, right))
     tensors = [torch.tensor(descriptors, device=device) for descriptors in (a, b)]
     np.testing.assert_array_equal(matching.two_nearest(*tensors, torch).cpu(), matching.two_nearest(a, b))
-    if device == "cuda" or cpu_has_int8():
-        for queries, candidates in ((a, b), (a[:3], b[:2])):
-            found = offload.two_nearest(queries, candidates, torch.device(device))
-            np.testing.assert_array_equal(found, matching.two_nearest(queries, candidates))
+    for queries, candidates in ((a, b), (a[:3], b[:2])):
+        found = kernels.two_nearest(queries, candidates, torch.device(device))
+        np.testing.assert_array_equal(found, matching.two_nearest(queries, candidates))
 
 
 def test_running_out_of_memory_shrinks_the_batch():
-    def network(batch, fits=4):
+    def doubled(batch, fits=4):
         if len(batch) > fits:
             raise torch.OutOfMemoryError
         return [2 * item for item in batch]
 
-    device = devices.Device(CPU, torch.float32, batch=16)
-    assert device._in_batches(network, list(range(9))) == list(range(0, 18, 2))
+    device, network = Device("cpu"), Network(name="doubling", title="", load=None, prepare=None, cpu_batch=16)
+    assert device.run(network, doubled, list(range(9))) == list(range(0, 18, 2))
     with pytest.raises(NotApplicable, match="too little free memory"):
-        device._in_batches(lambda batch: network(batch, fits=0), [1])
+        device.run(network, lambda batch: doubled(batch, fits=0), [1])
 
 
-def test_every_gpu_is_used_unless_one_is_named(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda gpu: (8 - gpu.index, 0))
-    runtimes = [devices.Devices(request).runtime for request in ("auto", "cuda:0", "cuda:1")]
-    found = [(runtime.device, runtime.precision) for runtime in runtimes]
-    assert found == [("cuda:0,cuda:1", "fp32"), ("cuda:0", "bf16"), ("cuda:1", "fp32")]
+def test_a_cuda_error_at_load_is_not_blamed_on_the_weights():
+    def load(*_):
+        raise RuntimeError("CUDA error: device busy")
+
+    with pytest.raises(NotApplicable, match="device busy") as failure:
+        Device("cpu").load(dataclasses.replace(DINO, load=load), None)
+    assert failure.value.code == "backend_failed" and "weights" not in failure.value.message
+
+
+@pytest.fixture
+def gpus(monkeypatch):
+    def pretend(*capabilities):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: len(capabilities))
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda gpu: capabilities[gpu.index])
+        monkeypatch.setattr(torch.cuda, "get_device_name", lambda gpu: "V100")
+        monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_80", "sm_90a", "compute_120"])
+
+    return pretend
+
+
+def test_every_gpu_is_used_unless_one_is_named(gpus):
+    gpus((8, 6), (7, 5))
+    chosen = [
+        Device(request, place=place) for request, place in (("auto", 2), ("auto", 3), ("cuda:0", 1), ("cuda:1", 0))
+    ]
+    found = [(str(one.device), one.precision(DINO)) for one in chosen]
+    assert found == [("cuda:0", "fp32"), ("cuda:1", "fp32"), ("cuda:0", "bf16"), ("cuda:1", "fp32")]
     with pytest.raises(UsageError, match="sees 2 CUDA devices"):
-        devices.Devices("cuda:2")
+        Device("cuda:2")
+
+
+def test_a_gpu_that_torch_has_no_kernels_for_is_passed_over_and_named(gpus):
+    gpus((7, 0))
+    (device,), (notice,) = usable_devices("auto")
+    assert device.type == "cpu" and "no kernels for cuda:0 (V100)" in notice
+    with pytest.raises(UsageError, match="no kernels"):
+        usable_devices("cuda")
+    gpus((7, 0), (13, 0))
+    assert list(map(str, usable_devices("cuda")[0])) == ["cuda:1"]
 
 
 def test_the_texture_term_equals_a_plain_torchvision_one(rendered, tmp_path):
@@ -112,10 +160,13 @@ def test_weights_that_cannot_load_are_named_and_never_replaced_by_another_formul
 
 @pytest.mark.parametrize("value", [0.0, np.nan])
 def test_empty_features_are_a_failure_and_no_score(rendered, value):
-    class Broken(Services):
-        def start(self, task, items, weights_file=None):
-            return lambda: [np.full(768, value)] * len(items)
+    class Broken(Resources):
+        def model(self, network, settings):
+            pass
 
-    outcome = one(rendered(), CONSISTENCY, services=Broken())
+        def features(self, network, settings, frame_of, items):
+            return [np.full(768, value)] * len(items)
+
+    outcome = one(rendered(), CONSISTENCY, resources=Broken())
     assert (outcome.raw, outcome.reason.code) == (None, "backend_failed")
     assert "all-zero" in outcome.reason.message and rendered().name in outcome.reason.message

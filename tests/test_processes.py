@@ -6,9 +6,9 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -16,7 +16,7 @@ from support import CLOSURE, COMMAND, CONSISTENCY, GATE, QUICK, SCENE, cli, line
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.hardware import cgroup_quotas, usable_cores
-from worldatlas_eval.run.cores import SCRATCH_BYTES_PER_CORE, Cores, Lease
+from worldatlas_eval.run.pool import Pool, PoolOptions
 
 SMALL = {"width": 96, "height": 54, "frames": 21}
 PLUG_IN = """
@@ -62,6 +62,8 @@ def start(plug_in):
 
         def begin(*command):
             options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
+            # A shell starts background jobs with Ctrl-C ignored.
+            options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)
             process = stack.enter_context(psutil.Popen(list(map(str, command)), env=os.environ | plug_in, **options))
             stack.callback(kill_group, process.pid)
             return process
@@ -133,12 +135,45 @@ def test_a_full_disk_leaves_the_earlier_files_whole(videos, results, out):
     assert "Scored 0 rollouts, and reused 4" in cli(*arguments).stdout
 
 
-def test_the_death_of_the_networks_process_spares_the_other_metrics(videos, results, out, start, dino_weights):
-    run = start(*COMMAND, "score", results, "--out", out, "--metrics", f"{GATE},{CONSISTENCY}", "--limit", 1)
-    wait_for(lambda: [one for one in run.children() if "worldatlas_eval.run.host_process" in one.cmdline()])[0].kill()
+def workers_of(run):
+    return [child for child in run.children() if "loky.backend.popen_loky_posix" in child.cmdline()]
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_worker_that_is_killed_or_stopped_as_it_starts_costs_one_file(videos, results, out, start, how):
+    run = start(*COMMAND, "score", results, "--out", out, "--metrics", GATE, "--workers", 1, "--stall-seconds", 5)
+    wait_for(lambda: workers_of(run))[0].send_signal(how)
     run.communicate(timeout=60)
-    metrics = lines(out / "model" / "scores.jsonl")[0]["metrics"]
-    assert (run.returncode, metrics[GATE]["raw"], metrics[CONSISTENCY]["reason"]["code"]) == (1, 1, "backend_failed")
+    found = [record["metrics"][GATE] for record in lines(out / "model" / "scores.jsonl")]
+    assert run.returncode == 1
+    assert [one["reason"]["code"] for one in found if one["raw"] != 1] == ["worker_failed"]
+
+
+def test_the_api_needs_no_main_guard_and_imports_no_torch_into_its_caller(videos, results, out, tmp_path, dino_weights):
+    call = f"wa.score({str(results)!r}, out={str(out)!r}, metrics=[{CONSISTENCY!r}], limit=1)"
+    (tmp_path / "script.py").write_text(f"import sys, worldatlas_eval as wa\nprint({call}.ok, 'torch' in sys.modules)")
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=120)
+    assert (done.stdout, done.stderr) == ("True False\n", "")
+
+
+def test_nothing_is_imported_from_the_current_folder(videos, results):
+    for module in ("loky", "multiprocessing", "numpy", "signal"):
+        (results / f"{module}.py").write_text("open('imported', 'w')")
+    command = [Path(sys.executable).with_name("wa-eval"), "score", "--metrics", GATE]
+    assert subprocess.run(command, cwd=results, capture_output=True, timeout=120).returncode == 0
+    assert not (results / "imported").exists()
+
+
+def test_there_is_a_worker_for_every_gpu(monkeypatch):
+    monkeypatch.setattr(Pool, "_call_at", lambda *_: (3, []))
+    sizes = [Pool(PoolOptions("cuda"), jobs=99, networks=True, cores=cores).size for cores in (2, 16)]
+    assert sizes == [3, 6]
+
+
+def test_verbose_logs_the_steps_of_the_workers_too(videos, results, out):
+    arguments = ("score", results, "--out", out, "--metrics", CLOSURE, "--limit", 1, "--no-cache")
+    assert "one pass over" in cli(*arguments, "--verbose").stderr
+    assert "one pass over" not in cli(*arguments).stderr
 
 
 def test_two_runs_on_one_out_both_count(videos, results, out, start, tmp_path):
@@ -191,32 +226,3 @@ def test_cores_are_counted_within_quotas(tmp_path, monkeypatch):
     assert sorted(cgroup_quotas(tmp_path, tmp_path / "self")) == [4, 6]
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     assert usable_cores() == 1
-
-
-def test_cores_and_scratch_memory_are_never_overdrawn():
-    cores, lock, using, most = Cores(4), threading.Lock(), [0, 0], [0, 0]
-    scratch = int(1.5 * SCRATCH_BYTES_PER_CORE)
-
-    def work(count, memory):
-        with lock:
-            using[:] = using[0] + count, using[1] + memory
-            most[:] = map(max, most, using)
-        threading.Event().wait(0.001)
-        with lock:
-            using[:] = using[0] - count, using[1] - memory
-
-    def rollout(number):
-        with cores.for_batch():
-            work(1, 0)
-        with cores.for_rollout():
-            lease, each = Lease(), scratch * (number % 2)
-            for remaining in (5, 3, 1):
-                granted, at_once = cores.renew(lease, remaining, each)
-                work(granted, at_once * each)
-            cores.end(lease)
-
-    with ThreadPoolExecutor(6) as pool:
-        list(pool.map(rollout, range(60)))
-    assert most[0] <= 4 and 0 < most[1] <= 4 * SCRATCH_BYTES_PER_CORE
-    with cores.for_rollout():
-        assert cores.renew(Lease(), 9, scratch) == (4, 2)

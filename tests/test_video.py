@@ -10,11 +10,10 @@ import numpy as np
 import pytest
 from support import decode, encode
 
+import worldatlas_eval as wa
 from worldatlas_eval.core import limits
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.readers.video import Video
-from worldatlas_eval.rollout.pictures import Pictures
-from worldatlas_eval.rollout.resources import Services
 
 COUNT = 50
 B_FRAMES = {"x264-params": "keyint=12:min-keyint=12:scenecut=0:bframes=3:b-adapt=0:b-pyramid=normal", "crf": "12"}
@@ -154,7 +153,7 @@ def test_a_later_frame_of_another_size_is_resized_to_the_earlier(tmp_path):
     parts = [encode(tmp_path / f"{width}.h264", pictures(width, width // 2, 5)) for width in (96, 64)]
     (tmp_path / "both.h264").write_bytes(b"".join(part.read_bytes() for part in parts))
     path = remux(tmp_path / "both.h264", tmp_path / "a.mkv", restamp=True)
-    found = Pictures(Video(path), None, Services())
+    found = wa.analyze_memory_rollout(path).pictures
     ((first, later),) = found.views([(0, 9)])
     assert first.size == later.size == (96, 48)
     np.testing.assert_array_equal(

@@ -10,23 +10,34 @@ if TYPE_CHECKING:
     from worldatlas_eval.checks.audit import verify_audit as verify_audit
     from worldatlas_eval.checks.inputs import check as check
     from worldatlas_eval.core.config import load_config as load_config
-    from worldatlas_eval.core.registry import Score as Score
+    from worldatlas_eval.core.metric import Score as Score
+    from worldatlas_eval.core.network import Network as Network
+    from worldatlas_eval.core.network import Weights as Weights
     from worldatlas_eval.core.registry import all_metrics as all_metrics
     from worldatlas_eval.core.registry import metric as metric
+    from worldatlas_eval.core.registry import register as register
+    from worldatlas_eval.core.settings import Settings as Settings
+    from worldatlas_eval.core.suite import Gate as Gate
+    from worldatlas_eval.core.suite import Suite as Suite
     from worldatlas_eval.geometry.clouds import score_point_cloud_memory as score_point_cloud_memory
     from worldatlas_eval.pages.build import report as report
     from worldatlas_eval.results.audit import audit as audit
     from worldatlas_eval.results.leaderboard import leaderboard as leaderboard
     from worldatlas_eval.results.store import read_scores as read_scores
     from worldatlas_eval.results.store import read_summary as read_summary
-    from worldatlas_eval.rollout.analysis import analyze_memory_rollout as analyze_memory_rollout
     from worldatlas_eval.run.score import score as score
+    from worldatlas_eval.suites.memory_loop.analysis import analyze_memory_rollout as analyze_memory_rollout
 
 # Imported on first use, so that `wa-eval --help` answers at once.
 _MODULES = {
-    "Score": "core.registry",
+    "Gate": "core.suite",
+    "Network": "core.network",
+    "Score": "core.metric",
+    "Settings": "core.settings",
+    "Suite": "core.suite",
+    "Weights": "core.network",
     "all_metrics": "core.registry",
-    "analyze_memory_rollout": "rollout.analysis",
+    "analyze_memory_rollout": "suites.memory_loop.analysis",
     "audit": "results.audit",
     "check": "checks.inputs",
     "leaderboard": "results.leaderboard",
@@ -34,6 +45,7 @@ _MODULES = {
     "metric": "core.registry",
     "read_scores": "results.store",
     "read_summary": "results.store",
+    "register": "core.registry",
     "report": "pages.build",
     "score": "run.score",
     "score_point_cloud_memory": "geometry.clouds",

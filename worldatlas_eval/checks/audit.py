@@ -1,8 +1,7 @@
 """`wa-eval audit --verify`: scoring an audit's cases again, from the files and with no cache."""
 
 from collections import defaultdict
-from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from worldatlas_eval.core.config import stored_settings
@@ -14,9 +13,8 @@ from worldatlas_eval.readers.sidecars import SidecarFinder
 from worldatlas_eval.results.audit import Audit, Side
 from worldatlas_eval.results.store import read_document
 from worldatlas_eval.rollout.outcome import Request
-from worldatlas_eval.run.engine import EngineOptions
-from worldatlas_eval.run.jobs import Job, JobResult, run_here, run_job
-from worldatlas_eval.run.score import require_positive
+from worldatlas_eval.run.jobs import Job, JobResult, run_job, use_networks
+from worldatlas_eval.run.pool import Pool, PoolOptions
 
 
 @dataclass(frozen=True, order=True)
@@ -41,7 +39,7 @@ def verify_audit(
     out: str | Path = DEFAULT_OUT, *, device: str = "auto", workers: int | None = None, progress: Progress | None = None
 ) -> Verification:
     """Checks OUT/audit.json, or the audit file named, against the videos as they are now. It writes nothing."""
-    require_positive(workers=workers)
+    options = PoolOptions(device, workers=workers)
     path = OutDir(out).path
     path = path if path.is_file() else path / AUDIT_FILE
     if not path.exists():
@@ -60,14 +58,14 @@ def verify_audit(
             raise UsageError(f"{path} has a case of {model} on {sample_id}, but does not list both.")
         made, side = audit.models[model], next(iter(sides.values()))
         files = SidecarFinder(made.results_folder, made.vipe_results).files_of(side.video_path or "")
-        names = tuple(metric.name for metric in select_metrics(sides))
+        names = tuple(metric.name for metric in select_metrics(sides, audit.suite))
         request = Request(files, samples[sample_id], stored_settings(made.settings), names, side.estimated_poses)
         jobs["fp32" if made.precision == "fp32" else "auto"].append(Job(model, request))
 
     drifts = []
     for precision, listed in jobs.items():
-        with closing(run_here(run_job, listed, EngineOptions(device, precision), workers)) as running:
-            for job, result in reported(running, len(listed), progress):
+        with Pool(replace(options, precision=precision), len(listed), use_networks(listed)) as pool:
+            for job, result in reported(pool.each(run_job, listed), len(listed), progress):
                 key = job.model, job.request.sample.sample_id
                 found = ((metric, _drift(metric, side, result)) for metric, side in claims[key].items())
                 drifts += [Drift(*key, metric, message) for metric, message in found if message]

@@ -1,25 +1,24 @@
 """`wa-eval check`: what each rollout can be scored on, found with the readers that `score` uses."""
 
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct
 
 from worldatlas_eval.core.config import Config, load_config, with_weights
 from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.metric import Metric
 from worldatlas_eval.core.problems import Problem, any_failure, problems_of
 from worldatlas_eval.core.progress import Progress, reported
 from worldatlas_eval.core.records import FORMAT, Reason
-from worldatlas_eval.core.registry import Metric, select_metrics
+from worldatlas_eval.core.registry import all_networks, select_metrics
+from worldatlas_eval.core.sample import DEFAULT_SUITE
 from worldatlas_eval.core.settings import Settings
-from worldatlas_eval.networks.weights import NETWORKS, local_weights
-from worldatlas_eval.rollout.outcome import Outcome, Request
-from worldatlas_eval.run.engine import Engine, EngineOptions
-from worldatlas_eval.run.jobs import Job, run_here
+from worldatlas_eval.networks.weights import local_weights, named_file
+from worldatlas_eval.rollout.outcome import Request
+from worldatlas_eval.run.jobs import Job, evaluated
 from worldatlas_eval.run.plan import Paths, Rollout, find_work, notices_of
-from worldatlas_eval.run.score import require_positive
-from worldatlas_eval.suites.memory_loop.loops import SUITE
+from worldatlas_eval.run.pool import Pool, PoolOptions
 
 
 class SampleCheck(Struct, frozen=True):
@@ -51,7 +50,7 @@ class Check(Struct, frozen=True):
 def check(
     results: Paths = ".",
     *,
-    suite: str = SUITE,
+    suite: str = DEFAULT_SUITE,
     manifest: str | Path | None = None,
     config: str | Path | Config = "default",
     metrics: str | Iterable[str] | None = None,
@@ -64,9 +63,9 @@ def check(
     progress: Progress | None = None,
 ) -> Check:
     """Says what is missing or broken. It loads no network and writes nothing."""
-    require_positive(workers=workers)
+    options = PoolOptions("cpu", workers=workers)
     settings = with_weights(load_config(config), dino_weights, texture_weights).settings
-    selected = select_metrics(metrics)
+    selected = select_metrics(metrics, suite)
     names = tuple(metric.name for metric in selected)
     models = find_work(results, suite, manifest, model, vipe_results)
     weight_notices, without_weights = _weights(selected, settings)
@@ -76,7 +75,8 @@ def check(
         for rollout in one.rollouts
         if rollout.files
     ]
-    with closing(run_here(_read, jobs, EngineOptions(), workers)) as running:
+    with Pool(options, len(jobs)) as pool:
+        running = pool.each(lambda job, pool: evaluated(job.request, pool), jobs)
         found = {(job.model, job.request.sample.sample_id): one for job, one in reported(running, len(jobs), progress)}
 
     def checked(model_name: str, rollout: Rollout) -> SampleCheck:
@@ -97,18 +97,14 @@ def check(
     return Check(FORMAT, ok, list(names), checks, [*notices_of(models), *weight_notices])
 
 
-def _read(job: Job, engine: Engine) -> dict[str, Outcome]:
-    return engine.evaluate(job.request)
-
-
 def _weights(metrics: list[Metric], settings: Settings) -> tuple[list[str], dict[str, Reason]]:
     """Notices of weights still to be downloaded, and the metrics whose named weights file is not there."""
     notices = []
     reasons: dict[str, Reason] = {}
-    for name, network in NETWORKS.items():
-        users = [metric.name for metric in metrics if name in metric.networks(settings)]
+    for name, network in all_networks().items():
+        users = [metric.name for metric in metrics if name in metric.networks_under(settings)]
         try:
-            if users and not local_weights(network, network.named_file(settings)):
+            if users and network.weights and not local_weights(network, named_file(network, settings)):
                 notices.append(f"The {network.title} weights are not on this machine yet. `score` will download them.")
         except NotApplicable as error:
             reasons |= dict.fromkeys(users, Reason(error.code, error.message))

@@ -8,9 +8,8 @@ from typer import Option
 
 from worldatlas_eval.cli import options
 from worldatlas_eval.core.version import __version__
-from worldatlas_eval.suites.memory_loop.loops import SUITE
 
-OUT = Path("wa-eval-out")
+OUT, SUITE = Path("wa-eval-out"), "memory_loop"
 
 app = typer.Typer(
     help="Measures what video world models forget. Start with `wa-eval demo`.",
@@ -30,6 +29,7 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[bool, Option("--version", help="Print the version.", callback=_print_version)] = False,
+    verbose: options.Verbose = False,
 ) -> None:
     pass
 
@@ -41,6 +41,7 @@ def demo(
     behaviours: Annotated[str | None, Option(metavar="A,B", help="What to plant.", show_default="six")] = None,
     device: options.Device = "auto",
     dino_weights: options.DinoWeights = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Render a few small rollouts whose truth is known, score them, and show the result."""
     import worldatlas_eval as api
@@ -91,6 +92,7 @@ def score(
     stall_seconds: Annotated[
         float, Option(metavar="S", help="Give up on a rollout stuck for this long.", rich_help_panel=options.WORK)
     ] = 120,
+    verbose: options.Verbose = False,
 ) -> None:
     """Score rollouts. Run again, it does only what changed."""
     import worldatlas_eval as api
@@ -137,6 +139,7 @@ def check(
     texture_weights: options.TextureWeights = None,
     workers: options.Workers = None,
     json: Annotated[bool, Option("--json", help="Print every sample as JSON, in place of the table.")] = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Say what is missing or broken, without loading a network."""
     import worldatlas_eval as api
@@ -162,12 +165,19 @@ def check(
 
 
 @app.command()
-def leaderboard(out: options.Out = OUT, seed: Annotated[int, Option(help="Seeds the bootstrap.")] = 0) -> None:
+def leaderboard(
+    out: options.Out = OUT,
+    seed: Annotated[int, Option(help="Seeds the bootstrap.")] = 0,
+    rank_by: Annotated[
+        str | None, Option(metavar="METRIC", help="Rank by this metric.", show_default="the suite's score")
+    ] = None,
+    verbose: options.Verbose = False,
+) -> None:
     """Rank the scored models, and write leaderboard.json, .csv and .md."""
     import worldatlas_eval as api
     from worldatlas_eval.cli import views
 
-    views.show_leaderboard(api.leaderboard(out, seed=seed), out)
+    views.show_leaderboard(api.leaderboard(out, seed=seed, rank_by=rank_by), out)
 
 
 @app.command()
@@ -179,6 +189,7 @@ def audit(
     ] = False,
     device: options.Device = "auto",
     workers: options.Workers = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Write audit.json: for each metric, the samples on which models differ most."""
     import worldatlas_eval as api
@@ -204,6 +215,7 @@ def report(
     ] = None,
     ply: Annotated[bool, Option("--ply", help="Export the clouds of each --sample as PLY (needs Open3D).")] = False,
     workers: options.Workers = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Build a static site in OUT/report that shows why each rollout got its score."""
     import worldatlas_eval as api
@@ -217,6 +229,6 @@ def report(
 @app.command()
 def metrics() -> None:
     """List the metrics."""
-    from worldatlas_eval.cli.screen import show_metrics
+    from worldatlas_eval.cli.views import show_metrics
 
     show_metrics()

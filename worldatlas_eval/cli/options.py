@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from worldatlas_eval.core.logs import log_to_stderr
+
 INPUT, WORK, NETWORKS = "Input", "Where and how the work runs", "Networks"
 
 Results = Annotated[
@@ -47,3 +49,12 @@ TextureWeights = Annotated[
     Path | None,
     Option(metavar="FILE", help="VGG19 as a safetensors file.", show_default="download", rich_help_panel=NETWORKS),
 ]
+
+
+def _log_if(asked: bool) -> bool:
+    if asked:
+        log_to_stderr()
+    return asked
+
+
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Log each step to standard error.", callback=_log_if)]

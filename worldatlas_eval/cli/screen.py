@@ -57,17 +57,6 @@ def show_table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]
         say(note, "dim")
 
 
-def show_metrics() -> None:
-    from worldatlas_eval.core.registry import all_metrics
-
-    for metric in all_metrics().values():
-        status = "experimental" if metric.experimental else "official"
-        _console().print(Text.assemble(_text(metric.name, "bold"), f"  {status}"), soft_wrap=True)
-        backends = " or ".join(filter(None, (metric.backend, metric.texture_backend)))
-        needs = ", ".join(metric.needs + ("DINOv2",) * metric.uses_dino)
-        say(f"  {metric.description}\n  Backend: {backends}. Needs: {needs}.")
-
-
 @contextmanager
 def progress(activity: str) -> Iterator[Progress]:
     """A bar with the time left on a terminal, and plain lines elsewhere. Nothing shows if there is no work."""

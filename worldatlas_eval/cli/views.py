@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from worldatlas_eval.cli.screen import say, show_table, tell
+from worldatlas_eval.core import userfiles
+from worldatlas_eval.core.config import load_config
+from worldatlas_eval.core.numbers import number, percent, span
 from worldatlas_eval.core.outdir import AUDIT_FILE
-from worldatlas_eval.core.registry import title_of
+from worldatlas_eval.core.records import Summary
+from worldatlas_eval.core.registry import all_networks, all_suites, metrics_of, suite_named, title_of
 from worldatlas_eval.results import tables
 from worldatlas_eval.results.store import pretty_json
-from worldatlas_eval.results.tables import TextTable, number, percent, span
+from worldatlas_eval.results.tables import TextTable
 
 if TYPE_CHECKING:
     from worldatlas_eval.checks.audit import Verification
@@ -60,19 +64,38 @@ def _show_problems(
         write(f"\n{notice}", "yellow")
 
 
+def show_metrics() -> None:
+    configs = [load_config(name).settings for name in userfiles.shipped("config")]
+    for suite in all_suites():
+        say(f"Suite {suite}")
+        for metric in metrics_of(suite).values():
+            backends = " or ".join(dict.fromkeys(metric.backend_under(settings) for settings in configs))
+            networks = [all_networks()[name].title for name in metric.networks_under(load_config().settings)]
+            say(f"{metric.name}  {'experimental' if metric.experimental else 'official'}", "bold")
+            say(f"  {metric.description}\n  Backend: {backends}. Needs: {', '.join([*metric.needs, *networks])}.")
+
+
+def _show_summaries(summaries: Mapping[str, Summary]) -> None:
+    suite = suite_named(next(iter(summaries.values())).suite)
+    if scored := {name: one for name, one in summaries.items() if (one.memory_score, one.gate_rate) != (None, None)}:
+        columns = ["Model", suite.title, "Bounds", *([title_of(suite.gate.metric)] if suite.gate else [])]
+        rows = [
+            [name, number(one.memory_score), span(one.memory_bounds), percent(one.gate_rate)][: len(columns)]
+            for name, one in scored.items()
+        ]
+        show_table(f"{suite.title} score", columns, rows)
+    _show(tables.means(suite, {name: one.metrics for name, one in summaries.items()}))
+    _show(
+        tables.means(
+            suite, {name: one.provisional for name, one in summaries.items() if one.provisional}, "provisional "
+        )
+    )
+
+
 def show_run(run: ScoreRun) -> None:
     summaries = run.summaries
-    gated = {name: summary for name, summary in summaries.items() if summary.gate_rate is not None}
-    if gated:
-        rows = [
-            [name, number(summary.memory_score), span(summary.memory_bounds), percent(summary.gate_rate)]
-            for name, summary in gated.items()
-        ]
-        show_table("Memory score", ["Model", "Memory", "Bounds", "Gate"], rows)
-        _show([tables.task_means({name: summary.metrics for name, summary in gated.items()})])
-    _show(tables.plain_means({name: summary.metrics for name, summary in summaries.items()}))
-    estimated = {name: summary.provisional for name, summary in summaries.items() if summary.provisional}
-    _show(tables.provisional_means(estimated))
+    if summaries:
+        _show_summaries(summaries)
     sys.stdout.flush()
     _show_problems(run.problems, run.notices, tell)
     say(f"\nScored {_count(run.computed, 'rollout')}, and reused {run.reused} from the cache.")

@@ -1,12 +1,13 @@
 """YAML configs: a user's changes on top of a shipped one."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 import yaml
@@ -14,8 +15,8 @@ import yaml
 from worldatlas_eval.core import limits, userfiles
 from worldatlas_eval.core.errors import UsageError, unknown_name
 from worldatlas_eval.core.normalization import Normalization
-from worldatlas_eval.core.registry import full_name
-from worldatlas_eval.core.settings import Settings
+from worldatlas_eval.core.registry import full_name, settings_type, weights_keys
+from worldatlas_eval.core.settings import Settings, keys_of, values_of
 
 T = TypeVar("T")
 MAX_EXTENDS = 8
@@ -37,7 +38,7 @@ def load_config(source: str | Path | Config = "default") -> Config:
     settings: dict[str, Any] = {}
     normalization: dict[str, Normalization] = {}
     for layer_path, layer in reversed(_layers(path)):
-        changes = _mapping(layer.get("settings"), layer_path, "settings", Settings.__struct_fields__)
+        changes = _mapping(layer.get("settings"), layer_path, "settings", keys_of(settings_type()))
         settings |= {key: _tidied(key, value, layer_path) for key, value in changes.items()}
         for name, rule in _mapping(layer.get("normalization"), layer_path, "normalization").items():
             where = f"normalization.{name}"
@@ -45,33 +46,35 @@ def load_config(source: str | Path | Config = "default") -> Config:
             with _prefixed(f"{layer_path}: in normalization"):
                 metric = full_name(name)
             normalization[metric] = _typed(fields, Normalization, layer_path, where)
-    return Config(path.stem, _typed(settings, Settings, path, "settings"), normalization)
+    return Config(path.stem, _typed(settings, settings_type(), path, "settings"), normalization)
 
 
 def with_weights(config: Config, dino_weights: str | Path | None, texture_weights: str | Path | None) -> Config:
     """The config with the weight files that the command line names."""
     named = {"dino_weights": dino_weights, "texture_weights": texture_weights}
-    paths = {key: os.path.abspath(os.path.expanduser(path)) for key, path in named.items() if path}
-    return msgspec.structs.replace(config, settings=msgspec.structs.replace(config.settings, **paths))
+    paths: dict[str, Any] = {key: os.path.abspath(os.path.expanduser(path)) for key, path in named.items() if path}
+    return msgspec.structs.replace(config, settings=dataclasses.replace(config.settings, **paths))
 
 
 def stored_settings(stored: Mapping[str, Any]) -> Settings:
-    """The settings in a summary or an audit, with the default for any key that its release did not have."""
-    current = msgspec.structs.asdict(_default_settings())
-    return _typed({key: stored.get(key, value) for key, value in current.items()}, Settings, Path("stored"), "settings")
+    """The settings in a summary or an audit. A key that their release did not have gets the published rule."""
+    values = {key: stored.get(key, value) for key, value in values_of(_published_settings()).items()}
+    return _typed(values, settings_type(), Path("stored"), "settings")
 
 
 @cache
-def _default_settings() -> Settings:
-    return load_config().settings
+def _published_settings() -> Settings:
+    return load_config("worldatlas").settings
 
 
 def _layers(path: Path) -> list[tuple[Path, dict[str, Any]]]:
     """The file, then what it extends, down to the shipped default."""
     layers = []
-    for _ in range(MAX_EXTENDS):
+    for _ in range(MAX_EXTENDS + len(userfiles.shipped("config"))):
         layer = _mapping(_read_yaml(path), path, "the config", ("extends", "settings", "normalization"))
         layers.append((path, layer))
+        if sum(one not in userfiles.shipped("config").values() for one, _ in layers) > MAX_EXTENDS:
+            break
         if path == userfiles.shipped("config")["default"]:
             return layers
         with _prefixed(f"{path}: extends"):
@@ -90,11 +93,13 @@ def _prefixed(where: str) -> Iterator[None]:
 def _tidied(key: str, value: object, path: Path) -> object:
     if not isinstance(value, str):
         return value
-    if key.endswith("_weights") and key != "closure_weights":
+    if key in weights_keys():
         return str((path.parent / os.path.expanduser(value)).absolute())
-    word = value.strip().lower()
-    # People write "none" for null; only `alignment` has it as a value of its own.
-    return None if word == "none" and key != "alignment" else {"vgg19.tv_in1k": "vgg19"}.get(word, word)
+    word, choices = value.strip().lower(), _choices(settings_type(), key)
+    if word == "none" and word not in choices:  # people write it for null
+        return None
+    # timm's names for networks add a dot and a tag.
+    return next((choice for choice in choices if choice.lower() in (word, word.partition(".")[0])), value)
 
 
 def _mapping(value: object, path: Path, where: str, known: Iterable[str] = ()) -> dict[str, Any]:
@@ -104,7 +109,7 @@ def _mapping(value: object, path: Path, where: str, known: Iterable[str] = ()) -
         raise UsageError(f"{path}: {where} must be a mapping of `key: value` lines.")
     for key in value:
         if known and key not in known:
-            if key in Settings.__struct_fields__:
+            if key in keys_of(settings_type()):
                 raise UsageError(f"{path}: in {where}: '{key}' belongs under `settings:`.")
             raise UsageError(f"{path}: in {where}: {unknown_name('key', key, known)}")
     return value
@@ -117,14 +122,16 @@ def _typed(fields: dict[str, Any], kind: type[T], path: Path, where: str) -> T:
     except msgspec.ValidationError as error:
         if found := re.fullmatch(r"(.*) - at `\$\.(\w+).*`", str(error)):
             problem, key = found.groups()
-            raise UsageError(f"{path}: {where}.{key} is {fields[key]!r}. {problem}.{_choices(kind, key)}") from error
+            advice = f" Choose from: {', '.join(choices)}." if (choices := _choices(kind, key)) else ""
+            raise UsageError(f"{path}: {where}.{key} is {fields[key]!r}. {problem}.{advice}") from error
         raise UsageError(f"{path}: {where}: {error}.") from error
 
 
-def _choices(kind: type, key: str) -> str:
-    schema = msgspec.json.schema(kind)["$defs"][kind.__name__]["properties"][key]
-    choices = [choice for option in schema.get("anyOf", [schema]) for choice in option.get("enum", [])]
-    return f" Choose from: {', '.join(choices)}." if choices else ""
+def _choices(kind: type, key: str) -> list[str]:
+    """The words that a key allows, if it is limited to some."""
+    hint = get_type_hints(kind)[key]
+    literals = (option for option in (hint, *get_args(hint)) if get_origin(option) is Literal)
+    return sorted(str(choice) for literal in literals for choice in get_args(literal))
 
 
 class _Loader(yaml.SafeLoader):

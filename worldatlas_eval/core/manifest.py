@@ -12,56 +12,14 @@ import msgspec
 
 from worldatlas_eval.core import limits, userfiles
 from worldatlas_eval.core.errors import UsageError
-from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS, PROMPT_SOURCE, PROMPTS, SUITE, loop_of
-
-CLOUD_KEYS = ("observation_point_cloud_path", "revisit_point_cloud_path")
-
-
-class Sample(msgspec.Struct, frozen=True, kw_only=True):
-    """One row of a manifest."""
-
-    sample_id: str
-    suite: str = SUITE
-    loop: str | None = None
-    style: str | None = None
-    environment: str | None = None
-    scene: str | None = None
-    prediction_stem: str | None = None
-    prompt_target: str | None = None
-    prompt_source: str | None = None
-    camera_path: tuple[str, ...] | None = None
-    observation_point_cloud_path: str | None = None
-    revisit_point_cloud_path: str | None = None
-
-    @property
-    def stem(self) -> str:
-        return self.prediction_stem or self.sample_id
+from worldatlas_eval.core.registry import suite_named
+from worldatlas_eval.core.sample import CLOUD_KEYS, DEFAULT_SUITE, Sample, is_plain_name
 
 
-def completed(sample: Sample) -> Sample:
-    """Fills in the loop and its prompt, where the id or the camera path tells them."""
-    by_path = (name for name, steps in CAMERA_PATHS.items() if steps == sample.camera_path)
-    loop = sample.loop or loop_of(sample.sample_id) or loop_of(sample.stem) or next(by_path, None)
-    standard = PROMPTS.get(loop or "")
-    prompt = sample.prompt_target or standard
-    source = sample.prompt_source or (prompt and (PROMPT_SOURCE if prompt == standard else "prompt_target"))
-    return msgspec.structs.replace(sample, loop=loop, prompt_target=prompt, prompt_source=source)
-
-
-def sample_of(record: Sample) -> Sample:
-    """The manifest row inside a record."""
-    return Sample(**{key: getattr(record, key) for key in Sample.__struct_fields__})
-
-
-def is_plain_name(name: str) -> bool:
-    """Whether a name stays inside the folder it is joined to."""
-    return name not in ("", ".", "..") and not re.search(r"[/\\\x00-\x1f\ud800-\udfff]", name)
-
-
-def load_manifest(source: str | Path, suite: str = SUITE) -> list[Sample]:
+def load_manifest(source: str | Path, suite: str = DEFAULT_SUITE) -> list[Sample]:
     """The suite's samples, sorted by id, from a shipped manifest's name or a JSON or JSON Lines file."""
     path = userfiles.locate("manifest", source)
-    samples = []
+    complete, samples = suite_named(suite).complete_sample, []
     first_at: dict[tuple[str, str], str] = {}
     other_suites = set()
     for where, row in _rows(path):
@@ -70,7 +28,7 @@ def load_manifest(source: str | Path, suite: str = SUITE) -> list[Sample]:
         if (row_suite := _value(row.get("suite")) or suite) != suite:
             other_suites.add(str(row_suite))
             continue
-        sample = _sample(row, path, where)
+        sample = complete(_sample(row | {"suite": suite}, path, where))
         for key, name in (("sample_id", sample.sample_id), ("prediction_stem", sample.stem)):
             if not is_plain_name(name):
                 raise UsageError(f"{path}, {where}: {key} {name!r} must be a plain name, not a path.")
@@ -137,4 +95,4 @@ def _sample(row: dict[str, Any], path: Path, where: str) -> Sample:
         msgspec.json.encode(sample)  # JSON can spell text that UTF-8 cannot
     except (msgspec.ValidationError, UnicodeError) as error:
         raise UsageError(f"{path}, {where}: {str(error).replace('`$.', '`')}.") from error
-    return completed(sample)
+    return sample

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Generic, Literal, TypeAlias, TypeVar
 from msgspec import Meta, Struct
 
 from worldatlas_eval.core.errors import ReasonCode
-from worldatlas_eval.core.manifest import Sample
+from worldatlas_eval.core.sample import Sample
 
 FORMAT = 1
 

@@ -1,123 +1,133 @@
-"""The registry, filled by the modules of this package and by other packages' entry points."""
-
-from __future__ import annotations
+"""The suites, metrics and networks: ours, and those that other packages' entry points add."""
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.metadata import entry_points
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, TypeVar, Unpack
 
 from worldatlas_eval.core.errors import UsageError, unknown_name
+from worldatlas_eval.core.metric import Metric, MetricKeywords, Score
+from worldatlas_eval.core.network import Network
+from worldatlas_eval.core.sample import DEFAULT_SUITE
+from worldatlas_eval.core.settings import Settings, combined, keys_of, values_of
+from worldatlas_eval.core.suite import Suite
 
-if TYPE_CHECKING:
-    from worldatlas_eval.core.settings import Settings
-    from worldatlas_eval.rollout.analysis import RolloutAnalysis
+ENTRY_POINT_GROUPS = ("worldatlas_eval.networks", "worldatlas_eval.suites", "worldatlas_eval.metrics")
 
-ENTRY_POINT_GROUP = "worldatlas_eval.metrics"
-Need: TypeAlias = Literal["video", "poses", "intrinsics", "depth", "depth if any", "clouds"]
-
-TRACK_SETTINGS = ("fps", "pose_convention", "trajectory_time")
-PAIR_SETTINGS = (
-    *TRACK_SETTINGS,
-    *("rotation_weight", "translation_floor", "min_gap_seconds", "max_pair_distance"),
-    *("min_excursion_factor", "min_departure_factor", "max_scored_pairs"),
-)
+Entry = TypeVar("Entry", bound=Metric | Network | Suite)
+Compute = TypeVar("Compute", bound=Callable[[Any, Any], Score])
+_REGISTERED: dict[type, dict[str, Any]] = {Metric: {}, Network: {}, Suite: {}}
 
 
-@dataclass(frozen=True)
-class Score:
-    value: float
-    details: dict[str, Any] = field(default_factory=dict)
+def register(entry: Entry) -> Entry:
+    if _REGISTERED[type(entry)].setdefault(entry.name, entry) is not entry:
+        raise UsageError(f"Two {type(entry).__name__.lower()}s are named '{entry.name}'.")
+    return entry
 
 
-@dataclass(frozen=True, kw_only=True)
-class Metric:
-    """A function from a rollout's analysis to a score in [0, 1], and what its result depends on."""
+def metric(
+    name: str, *, backend: str | Callable[[Any], str], uses_dino: bool = False, **keywords: Unpack[MetricKeywords]
+) -> Callable[[Compute], Compute]:
+    """Registers the function as a metric. `uses_dino=True` is short for `networks=("dino",)`."""
+    keywords.setdefault("title", name)
+    if uses_dino:
+        keywords.setdefault("networks", ("dino",))
 
-    name: str
-    compute: Callable[[RolloutAnalysis, Settings], Score]
-    backend: str
-    needs: tuple[Need, ...] = ("video", "poses", "intrinsics", "depth", "clouds")
-    # The keys whose change makes a cached score stale. None stands for all of them.
-    settings: tuple[str, ...] | None = None
-    uses_dino: bool = False
-    # If set, the metric also uses the texture model when one is configured, and then reports this backend.
-    texture_backend: str | None = None
-    # The pairs of frame numbers it compares. Announcing them lets all metrics share one pass over the video.
-    frames: Callable[[RolloutAnalysis], Sequence[tuple[int, int]]] | None = None
-    experimental: bool = True
-    # Raise it whenever the same input can give another score, so that cached ones are recomputed.
-    revision: int = 1
-    # How far the score may move between machines before `audit --verify` calls it drift.
-    tolerance: float = 0.002
-    title: str = ""  # a word or two, for table headings
-    position: int = 100
-
-    @property
-    def description(self) -> str:
-        return (self.compute.__doc__ or "").strip().partition("\n")[0]
-
-    def networks(self, settings: Settings) -> tuple[str, ...]:
-        return ("dino",) * self.uses_dino + ("vgg",) * bool(self.texture_backend and settings.texture_model)
-
-    def backend_under(self, settings: Settings) -> str:
-        return (settings.texture_model and self.texture_backend) or self.backend
-
-
-Compute: TypeAlias = Callable[["RolloutAnalysis", "Settings"], Score]
-_REGISTRY: dict[str, Metric] = {}
-
-
-def metric(name: str, **declared: Any) -> Callable[[Compute], Compute]:
-    """Registers a metric. The keywords are the fields of `Metric`."""
-
-    def register(compute: Compute) -> Compute:
-        if name in _REGISTRY:
-            raise UsageError(f"Two metrics are named '{name}'.")
-        _REGISTRY[name] = Metric(name=name, compute=compute, **{"title": name, **declared})
+    def registered(compute: Compute) -> Compute:
+        register(Metric(name=name, compute=compute, backend=backend, **keywords))
         return compute
 
-    return register
+    return registered
 
 
-def scored_pairs(rollout: RolloutAnalysis) -> Sequence[tuple[int, int]]:
-    return rollout.pair_frames
+@cache
+def _import_everything() -> None:
+    # A network is declared in its folder's __init__.py. The modules beside that import torch.
+    networks, suites = map(importlib.import_module, ("worldatlas_eval.networks", "worldatlas_eval.suites"))
+    modules = [found for found in pkgutil.iter_modules(networks.__path__, f"{networks.__name__}.") if found.ispkg]
+    for module in (*modules, *pkgutil.walk_packages(suites.__path__, f"{suites.__name__}.")):
+        importlib.import_module(module.name)
+    installed = entry_points()
+    for entry_point in (found for group in ENTRY_POINT_GROUPS for found in installed.select(group=group)):
+        try:
+            entry_point.load()
+        except Exception as error:
+            raise UsageError(f"The plug-in {entry_point.value} cannot be loaded: {error}") from error
 
 
 @cache
 def all_metrics() -> dict[str, Metric]:
-    for module in pkgutil.iter_modules([str(Path(__file__).parents[1] / "suites/memory_loop/metrics")]):
-        importlib.import_module(f"worldatlas_eval.suites.memory_loop.metrics.{module.name}")
-    for entry_point in entry_points(group=ENTRY_POINT_GROUP):
-        try:
-            entry_point.load()
-        except Exception as error:
-            raise UsageError(f"The metric plug-in {entry_point.value} cannot be loaded: {error}") from error
-    return {found.name: found for found in sorted(_REGISTRY.values(), key=lambda found: (found.position, found.name))}
+    _import_everything()
+    return dict(sorted(_REGISTERED[Metric].items(), key=lambda item: (item[1].position, item[0])))
 
 
-def full_name(name: object) -> str:
+def all_networks() -> dict[str, Network]:
+    _import_everything()
+    return _REGISTERED[Network]
+
+
+def all_suites() -> dict[str, Suite]:
+    _import_everything()
+    return _REGISTERED[Suite]
+
+
+def suite_named(name: str) -> Suite:
+    if name not in all_suites():
+        raise UsageError(unknown_name("suite", name, all_suites()))
+    return all_suites()[name]
+
+
+def metrics_of(suite: str) -> dict[str, Metric]:
+    return {name: found for name, found in all_metrics().items() if found.suite == suite_named(suite).name}
+
+
+def full_name(name: object, known: Iterable[str] | None = None) -> str:
     """A metric's name, in which the prefix `memory_` may be left out."""
-    spellings = {spelling: known for known in all_metrics() for spelling in (known.removeprefix("memory_"), known)}
+    names = all_metrics() if known is None else known
+    spellings = {spelling: full for full in names for spelling in (full.removeprefix("memory_"), full)}
     if name not in spellings:
         raise UsageError(unknown_name("metric", name, sorted(spellings, key=len)))
     return spellings[str(name)]
 
 
-def select_metrics(names: str | Iterable[str] | None) -> list[Metric]:
-    """The named metrics in the registry's order, or all of them."""
+def select_metrics(names: str | Iterable[str] | None, suite: str = DEFAULT_SUITE) -> list[Metric]:
+    """The suite's named metrics in the registry's order, or all of them."""
+    known = metrics_of(suite)
     if names is None:
-        return list(all_metrics().values())
-    wanted = set(map(full_name, names.replace(",", " ").split() if isinstance(names, str) else names))
+        return list(known.values())
+    wanted = {full_name(name, known) for name in (names.replace(",", " ").split() if isinstance(names, str) else names)}
     if not wanted:
         raise UsageError("No metric is named. `wa-eval metrics` lists them.")
-    return [found for name, found in all_metrics().items() if name in wanted]
+    return [found for name, found in known.items() if name in wanted]
 
 
 def title_of(name: str) -> str:
     """Also for a stored metric whose plug-in is not installed here."""
     return found.title if (found := all_metrics().get(name)) else name
+
+
+def weights_keys() -> list[str]:
+    """The settings that name files of weights."""
+    return [network.weights.setting for network in all_networks().values() if network.weights]
+
+
+@cache
+def settings_type() -> type[Settings]:
+    """The class of a config's settings: it has the fields of every registered group."""
+    declared = [one.settings for one in all_suites().values()] + [one.settings for one in all_metrics().values()]
+    groups = (group for group in declared if isinstance(group, type))
+    return combined(groups, weights_keys(), __reduce__=lambda self: (_unpickled_settings, (values_of(self),)))
+
+
+def _unpickled_settings(values: dict[str, Any]) -> Settings:
+    return settings_type()(**values)
+
+
+def settings_keys(metric: Metric) -> tuple[str, ...]:
+    """The keys that can change the metric's score."""
+    if metric.settings is None:
+        return tuple(key for key in keys_of(settings_type()) if key not in weights_keys())
+    own = keys_of(metric.settings) if isinstance(metric.settings, type) else metric.settings
+    return tuple(dict.fromkeys((*keys_of(Settings), *own)))

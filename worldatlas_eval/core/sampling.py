@@ -14,3 +14,9 @@ def longer_side_to(size: tuple[int, int], side: int) -> tuple[int, int]:
     """A working size of the same shape, with room for a filter's window even if the picture is a sliver."""
     width, height = (max(round(length * side / max(size)), 24) for length in size)
     return width, height
+
+
+def shorter_side_to(width: int, height: int, side: int) -> tuple[int, int]:
+    """The size with this shorter side. The longer one rounds down."""
+    shorter = min(width, height)
+    return side * width // shorter, side * height // shorter

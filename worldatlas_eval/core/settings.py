@@ -1,80 +1,58 @@
-"""Every key of a config's `settings`, with its range. The values are in configs/default.yaml."""
+"""Settings come in groups. A suite or a metric declares the group that it reads, and a config holds them all."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import dataclass, field, fields, make_dataclass
+from inspect import get_annotations
+from typing import Annotated, Any, Literal, TypeAlias, get_type_hints
 
-from msgspec import Meta, Struct
+from msgspec import Meta
+
+from worldatlas_eval.core.errors import UsageError
 
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e12)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+# The shares of the frame to leave out at its left, top, right and bottom.
+Crop: TypeAlias = tuple[Share, Share, Share, Share]
 
 
-class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How a rollout is read. Every other group is a subclass. A field with no default has one in default.yaml."""
+
     fps: Annotated[float, Meta(ge=0.01, le=1000)] | None
     pose_convention: Literal["c2w", "w2c"] | None
     trajectory_time: Literal["seconds", "frames"] | None
-    dino_weights: str | None
-    texture_weights: str | None
-
-    rotation_weight: NonNegative
-    translation_floor: NonNegative
-    min_gap_seconds: Positive
-    max_pair_distance: Positive
-    min_excursion_factor: Positive
-    min_departure_factor: NonNegative
-    max_scored_pairs: Annotated[int, Meta(ge=2, le=1000)]
-
-    max_frames_per_segment: Annotated[int, Meta(ge=1, le=1000)]
-    max_points_per_frame: Annotated[int, Meta(ge=1, le=10_000_000)]
-    max_depth_ratio: Annotated[float, Meta(ge=1, le=1e12)] | None
-    voxel_size: NonNegative
-    alignment: Literal["trimmed_icp", "none"]
-    centroid_align: bool
-    icp_trim_fraction: Annotated[float, Meta(gt=0, le=1)]
-    icp_max_iterations: Annotated[int, Meta(ge=1, le=1000)]
-    icp_tolerance: NonNegative
-    icp_max_translation_ratio: NonNegative
-    icp_max_rotation_degrees: Annotated[float, Meta(ge=0, le=180)]
-    distance_threshold: Positive | None
-    distance_threshold_ratio: Positive
-
-    closure_model: Literal["best", "by_baseline"]
-    closure_unmatched: Literal["zero", "skip"]
-    closure_reference_width: Positive | None
-    min_sift_matches: Annotated[int, Meta(ge=1, le=400)]
-    epipolar_tau_pixels: Positive
-    reprojection_tau_pixels: Positive
-
-    lightness_tau: Positive
-    chroma_tau: Positive
-    texture_model: Literal["vgg19"] | None
-    texture_size: Annotated[int, Meta(ge=16, le=2048)]
-    gram_tau: Positive
-
-    half_life_min_points: Annotated[int, Meta(ge=3)]
-    half_life_min_r_squared: Share
-    half_life_reference_seconds: Positive
-
-    protocol_frames: Annotated[int, Meta(ge=2, le=1000)]
-    closure_weights: tuple[NonNegative, NonNegative, NonNegative]
-    mse_tau: Positive
-    progress_lower: NonNegative
-    progress_upper: Positive
-    progress_gate_weight: Share
-
-    min_comparable_share: Share
-    aligned_max_rotation_degrees: Annotated[float, Meta(ge=0, le=10)]
-    aligned_max_translation_ratio: Annotated[float, Meta(ge=0, le=0.5)]
-    covisible_tolerance: Annotated[float, Meta(gt=0, le=1)]
-
-    def __post_init__(self) -> None:
-        if not sum(self.closure_weights):
-            raise ValueError("closure_weights must not all be 0")
-        if self.progress_upper <= self.progress_lower:
-            raise ValueError("progress_upper must be above progress_lower")
-        if self.centroid_align and self.alignment != "none":
-            raise ValueError("centroid_align needs `alignment: none`")
 
 
-# These describe one model's files, or where weights lie. Models may differ in them and still be ranked together.
-LOCAL_KEYS = ("fps", "pose_convention", "trajectory_time", "dino_weights", "texture_weights")
+# These describe one model's files. Models may differ in them and still be ranked together.
+LOCAL_KEYS = ("fps", "pose_convention", "trajectory_time")
+
+
+def keys_of(group: type[Settings]) -> tuple[str, ...]:
+    return tuple(one.name for one in fields(group))
+
+
+def values_of(settings: Settings) -> dict[str, Any]:
+    return {key: getattr(settings, key) for key in keys_of(type(settings))}
+
+
+def combined(groups: Iterable[type[Settings]], file_keys: Iterable[str], **methods: Any) -> type[Settings]:
+    """One class with the fields and checks of all the groups, and a further key for each file that may be named."""
+    classes = dict.fromkeys(one for group in groups for one in reversed(group.__mro__) if issubclass(one, Settings))
+    declared: dict[str, tuple[str, Any, Any]] = {}
+    for group in classes:
+        hints, own = get_type_hints(group, include_extras=True), get_annotations(group)
+        for one in (one for one in fields(group) if one.name in own):
+            if one.name in declared:
+                raise UsageError(f"The setting '{one.name}' of {group.__module__} is declared elsewhere too.")
+            declared[one.name] = (one.name, hints[one.name], copy(one))
+
+    def check_each_group(self: Settings) -> None:
+        for check in filter(None, (vars(group).get("__post_init__") for group in classes)):
+            check(self)
+
+    listed = [*declared.values(), *((key, str | None, field(default=None)) for key in file_keys)]
+    namespace = {"__post_init__": check_each_group, **methods}
+    return make_dataclass("AllSettings", listed, bases=(Settings,), namespace=namespace, frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Whole-frame measures of appearance, and the pictures that the networks are given."""
+"""Whole-frame measures of appearance."""
 
 import math
 
@@ -6,28 +6,13 @@ import cv2
 import numpy as np
 
 from worldatlas_eval.core.arrays import Floats, Image
-from worldatlas_eval.imaging.resampling import resized_window
-
-DINO_SHORT_SIDE = 256
-DINO_CROP = 224
 
 
 def clamp(value: float) -> float:
     return min(max(float(value), 0.0), 1.0)
 
 
-def shorter_side_to(width: int, height: int, side: int) -> tuple[int, int]:
-    """The size with this shorter side. The longer one rounds down."""
-    shorter = min(width, height)
-    return side * width // shorter, side * height // shorter
-
-
-def dino_crop(frame: Image) -> Image:
-    width, height = shorter_side_to(frame.shape[1], frame.shape[0], DINO_SHORT_SIDE)
-    return resized_window(frame, (width, height), ((width - DINO_CROP) // 2, (height - DINO_CROP) // 2), DINO_CROP)
-
-
-def dino_similarity(one: Floats, other: Floats) -> float:
+def cosine_similarity(one: Floats, other: Floats) -> float:
     """(cosine + 1) / 2 of two embeddings."""
     a, b = one.astype(np.float64), other.astype(np.float64)
     return clamp((float(a @ b) / math.sqrt(float(a @ a) * float(b @ b)) + 1) / 2)

@@ -60,9 +60,14 @@ def two_nearest(
     return found
 
 
-def good_matches(first: Floats, revisit: Floats, neighbours: Floats) -> tuple[Floats, Floats]:
+def good_matches(
+    first: Features, revisit: Features, search: Callable[[Array, Array], Floats] = two_nearest
+) -> tuple[Floats, Floats]:
     """The matched points in each frame: the closest of those that pass the ratio test."""
+    if min(len(first.points), len(revisit.points)) < 2:
+        return first.points[:0], revisit.points[:0]
+    neighbours = search(first.descriptors, revisit.descriptors)
     best, runner_up = np.sqrt(neighbours[:, 1:]).astype(np.float64).T
     passed = np.flatnonzero(best < RATIO * runner_up)
     kept = passed[np.argsort(best[passed], kind="stable")[:MOST_MATCHES]]
-    return first[kept], revisit[neighbours[kept, 0].astype(int)]
+    return first.points[kept], revisit.points[neighbours[kept, 0].astype(int)]

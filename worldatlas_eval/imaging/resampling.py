@@ -1,7 +1,6 @@
 """Antialiased bicubic resizing of 8-bit pictures, bit for bit as torchvision does it.
 
-Pillow and OpenCV round half a percent of the pixels the other way, which moves s_DINO by up to 0.0007,
-and the processes that hold frames do not import torch.
+Pillow and OpenCV round half a percent of the pixels the other way, which moves s_DINO by up to 0.0007.
 """
 
 from functools import lru_cache

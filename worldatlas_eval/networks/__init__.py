@@ -1,1 +1,1 @@
-"""The networks and the devices they run on. Only `weights` can be imported without torch."""
+"""One folder to a network, and the devices that they run on. Importing a folder's __init__.py imports no torch."""

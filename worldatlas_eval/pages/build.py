@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 from worldatlas_eval.core.errors import NotApplicable, UsageError, unknown_name
 from worldatlas_eval.core.extras import import_open3d
 from worldatlas_eval.core.outdir import AUDIT_FILE, DEFAULT_OUT, REPORT_FOLDER, OutDir
 from worldatlas_eval.core.progress import Progress, reported
+from worldatlas_eval.core.registry import title_of
 from worldatlas_eval.pages import gallery
 from worldatlas_eval.pages.render import design_fingerprint, render, render_sample, static_files
 from worldatlas_eval.pages.rollouts import ShownRollout, model_folder, shown_rollouts
@@ -19,8 +21,7 @@ from worldatlas_eval.results.aggregate import ScoreTable
 from worldatlas_eval.results.audit import DEFAULT_CASES, Audit, pick_cases
 from worldatlas_eval.results.leaderboard import stored_leaderboard
 from worldatlas_eval.results.ranking import rank_models
-from worldatlas_eval.run.score import require_positive
-from worldatlas_eval.suites.memory_loop.curves import pooled_chart, pooled_curves
+from worldatlas_eval.run.pool import PoolOptions
 
 PICTURE_CHOICES = ("some", "all", "none")
 
@@ -43,7 +44,7 @@ def report(
     progress: Progress | None = None,
 ) -> Report:
     """Builds or updates OUT/report. The arguments are the options of `wa-eval report`."""
-    require_positive(workers=workers)
+    options = PoolOptions("cpu", workers=workers)
     folder = OutDir(out)
     models = store.read_models(folder.path)
     named = {samples} if isinstance(samples, str) else set(samples)
@@ -57,7 +58,7 @@ def report(
     with folder.locked(REPORT_FOLDER):
         site = Site(folder)
         try:
-            gallery.make_pictures(site, rollouts, chosen, named, ply, workers, progress)
+            gallery.make_pictures(site, rollouts, chosen, named, ply, options, progress)
             for rollout in reported(rollouts, len(rollouts), progress):
                 shown = (rollout.fingerprint, sorted(rollout.pictures), rollout.picture_problem, rollout.video_moved)
                 site.page(rollout.page, f"{design_fingerprint()} {shown}", partial(render_sample, rollout))
@@ -100,13 +101,16 @@ def _overview_pages(
     folder: OutDir, models: Sequence[store.StoredModel], by_model: dict[str, list[ShownRollout]], audit: Audit
 ) -> Iterator[tuple[str, bytes]]:
     stored = stored_leaderboard(folder)
-    board = rank_models(models, stored.seed if stored else 0)
+    suite = models[0].suite
+    rank_by = stored.ranked_by if stored and any(stored.ranked_by in one.records[0].metrics for one in models) else None
+    board = rank_models(models, stored.seed if stored else 0, rank_by=rank_by)
     current = stored and (stored.models, stored.provisional) == (board.models, board.provisional)
     rows = {row.model: row for row in board.provisional} | {row.model: row for row in board.models}
     official = {row.model for row in board.models}
-    curves = pooled_curves({one.name: ScoreTable(one.records, one.name not in official) for one in models})
     order = dict.fromkeys(row.model for row in board.models + board.provisional)
-    charts = {name: (pooled_chart(name, curves), curves[name].rollouts) for name in order if name in curves}
+    tables = {one.name: ScoreTable(suite, one.records, one.name not in official) for one in models}
+    passing = {name: list(compress(tables[name].records, tables[name].gates)) for name in order}
+    charts = suite.charts.draw(passing) if suite.charts else {}
     shared = {"board": board, "charts": charts, "official": official}
 
     changes = stored.changes if stored and current else None
@@ -115,13 +119,20 @@ def _overview_pages(
     config = models[0].summary.config.name
     yield (
         "index.html",
-        render("index.html", "index.html", changes=changes, moved=moved, rows=ordered, config=config, **shared),
+        render("index.html", "index.html", suite, changes=changes, moved=moved, rows=ordered, config=config, **shared),
     )
     by_key = {(one.model, one.record.sample_id): one for listed in by_model.values() for one in listed}
-    yield "audit.html", render("audit.html", "audit.html", audit=audit, rollouts=by_key)
+    yield "audit.html", render("audit.html", "audit.html", suite, audit=audit, rollouts=by_key)
     for model in models:
+        ranked_by = board.ranked_by if model.name in official else board.provisional_ranked_by
+        score_title = title_of(ranked_by) if ranked_by else f"{suite.title} score"
         page, context = f"{model_folder(model.name)}/index.html", {"row": rows[model.name], "summary": model.summary}
-        yield page, render("model.html", page, rollouts=by_model[model.name], **context, **shared)
+        yield (
+            page,
+            render(
+                "model.html", page, suite, score_title=score_title, rollouts=by_model[model.name], **context, **shared
+            ),
+        )
 
 
 def _notices(by_model: dict[str, list[ShownRollout]]) -> Iterator[str]:

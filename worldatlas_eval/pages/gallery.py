@@ -1,19 +1,19 @@
 """Which rollouts get pictures, and having those made that are not there yet."""
 
 from collections.abc import Collection, Sequence
-from contextlib import closing
 
-from worldatlas_eval.core.manifest import sample_of
+from worldatlas_eval.core.metric import Drawing
 from worldatlas_eval.core.progress import Progress, reported
+from worldatlas_eval.core.registry import all_metrics
+from worldatlas_eval.core.sample import sample_of
 from worldatlas_eval.core.sampling import spread
-from worldatlas_eval.pages.orders import Drawing, Order
+from worldatlas_eval.pages.drawing import DrawingRequest, draw
 from worldatlas_eval.pages.rollouts import ShownRollout
 from worldatlas_eval.pages.site import Site
 from worldatlas_eval.readers.sidecars import SidecarFinder
 from worldatlas_eval.results.audit import Audit
-from worldatlas_eval.run.child import ChildDied
-from worldatlas_eval.run.engine import Engine, EngineOptions
-from worldatlas_eval.run.jobs import run_here
+from worldatlas_eval.rollout.outcome import Request
+from worldatlas_eval.run.pool import Pool, PoolOptions, WorkerLost
 
 EXTREMES = 3
 PAIRS_DRAWN = 8
@@ -39,11 +39,11 @@ def make_pictures(
     chosen: Collection[tuple[str, str]],
     samples: Collection[str],
     ply: bool,
-    workers: int | None,
+    options: PoolOptions,
     progress: Progress | None,
 ) -> None:
     """Fills in each rollout's `pictures`. Those made earlier stay for as long as their scores do."""
-    orders = []
+    work = []
     finders: dict[str, SidecarFinder] = {}
     for rollout in rollouts:
         level = 1 + ply if rollout.record.sample_id in samples else 0
@@ -55,11 +55,11 @@ def make_pictures(
         if wanted and max(stored, default=-1) < level and rollout.record.prediction_path and not rollout.video_moved:
             made = rollout.summary
             finder = finders.setdefault(rollout.model, SidecarFinder(made.results_folder, made.vipe_results))
-            if order := _order(rollout, finder, level):
-                orders.append((rollout, level, order))
+            if request := _request(rollout, finder, level):
+                work.append((rollout, level, request))
 
-    with closing(run_here(_draw, orders, EngineOptions("cpu"), workers)) as running:
-        for (rollout, level, _), drawing in reported(running, len(orders), progress):
+    with Pool(options, len(work)) as pool:
+        for (rollout, level, _), drawing in reported(pool.each(_draw, work), len(work), progress):
             rollout.picture_problem = drawing.problem and rollout.public(drawing.problem)
             if drawing.files:
                 drawn = {f"{rollout.folder}/{name}": content for name, content in drawing.files.items()}
@@ -71,23 +71,22 @@ def _key(rollout: ShownRollout, level: int) -> str:
     return f"{rollout.fingerprint} {DRAWING_REVISION} {_LEVELS[level]}"
 
 
-def _order(rollout: ShownRollout, finder: SidecarFinder, level: int) -> Order | None:
+def _request(rollout: ShownRollout, finder: SidecarFinder, level: int) -> DrawingRequest | None:
     record, frames = rollout.record, rollout.compared_frames()
-    scene = record.metrics.get("memory_scene_f1")
-    scene_f1 = scene.raw if scene else None
-    if not frames and scene_f1 is None:
+    drawing = {name for name, metric in all_metrics().items() if metric.draw}
+    scores = {name: result.raw for name, result in record.metrics.items() if name in drawing and result.raw is not None}
+    if not frames and not scores:
         return None
     places = set(spread(len(frames), len(frames) if level else PAIRS_DRAWN - 1).tolist())
     if (worst := rollout.worst_pair()) is not None:
         places.add(worst)
+    request = Request(finder.files_of(record.prediction_path or ""), sample_of(record), rollout.settings, ())
     pairs = {place: frames[place] for place in sorted(places)}
-    files, settings = finder.files_of(record.prediction_path or ""), rollout.settings
-    return Order(files, sample_of(record), settings, record.prediction_sha256, pairs, scene_f1, ply=level == 2)
+    return DrawingRequest(request, record.prediction_sha256, pairs, scores, export=level == 2)
 
 
-def _draw(work: tuple[ShownRollout, int, Order], engine: Engine) -> Drawing:
+def _draw(work: tuple[ShownRollout, int, DrawingRequest], pool: Pool) -> Drawing:
     try:
-        drawing: Drawing = engine.call("worldatlas_eval.pages.drawing:draw", work[2])
-    except ChildDied as error:
-        return Drawing(problem=f"The process that was drawing this rollout {error}.")
-    return drawing
+        return pool.call(draw, work[2])
+    except WorkerLost as error:
+        return Drawing(problem=f"No pictures could be made. {error}")

@@ -26,7 +26,7 @@ REASONS: dict[ReasonCode, str] = {
     "too_few_points": "There is too little valid depth to measure on.",
     "too_little_overlap": "The two visits saw too little of the same things.",
     "tracking_lost": "The camera could not be followed through the video.",
-    "no_decay": "Fidelity does not fall with time, so there is no half-life.",
+    "no_decay": "There is no steady fall with time to measure.",
     "not_scored": "No run has scored it yet.",
 }
 

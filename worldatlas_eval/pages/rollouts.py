@@ -10,19 +10,21 @@ from msgspec import Raw
 
 from worldatlas_eval.core.config import stored_settings
 from worldatlas_eval.core.errors import FAILURES
+from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.outdir import short_hash
 from worldatlas_eval.core.records import Record, Summary
+from worldatlas_eval.core.registry import weights_keys
 from worldatlas_eval.core.settings import Settings
+from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.pages.publishing import slug, without_paths
-from worldatlas_eval.results.aggregate import ScoreTable, gate_of, mean
-from worldatlas_eval.results.store import StoredModel, details_of
-
-_PAIR_METRICS = ("memory_revisit_fidelity", "memory_rendering_recovery", "memory_geometric_closure")
+from worldatlas_eval.results.aggregate import ScoreTable
+from worldatlas_eval.results.store import StoredModel
 
 
 @dataclass
 class ShownRollout:
     model: str
+    suite: Suite
     summary: Summary
     settings: Settings
     record: Record[Raw]
@@ -40,7 +42,8 @@ class ShownRollout:
 
     @cached_property
     def gate(self) -> str:
-        return {True: "passed", False: "failed", None: "unmeasured"}[gate_of(self.record)]
+        passed = self.suite.gate.passed(self.record) if self.suite.gate else None
+        return {True: "passed", False: "failed", None: "unmeasured"}[passed]
 
     @cached_property
     def status(self) -> str:
@@ -61,22 +64,21 @@ class ShownRollout:
     def fingerprint(self) -> str:
         return short_hash(msgspec.json.encode(self.record))
 
-    def details(self, metric: str) -> dict[str, Any]:
-        return details_of(self.record, metric)
+    def details(self) -> dict[str, dict[str, Any]]:
+        """By metric. They are most of a record's size, and so are not kept."""
+        return {name: msgspec.json.decode(result.details) for name, result in self.record.metrics.items()}
 
+    @cached_property
     def pairs(self) -> list[dict[str, Any]]:
-        """The scored pairs, from whichever metric has them."""
-        return next(filter(None, (self.details(metric).get("per_pair") for metric in _PAIR_METRICS)), [])
+        keys = ("first_frame", "revisit_frame", "gap_seconds", "score")
+        return [{key: pair[key] for key in keys if key in pair} for pair in self.suite.shown_pairs(self.details())]
 
     def worst_pair(self) -> int | None:
-        scored = [(pair["score"], place) for place, pair in enumerate(self.pairs()) if pair["score"] is not None]
+        scored = [(pair["score"], place) for place, pair in enumerate(self.pairs) if pair.get("score") is not None]
         return min(scored)[1] if scored else None
 
     def compared_frames(self) -> list[tuple[int, int]]:
-        """The scored pairs' frames or, without poses, the video's two ends."""
-        ends = self.details("memory_revisit_consistency").get("sampled_frames")
-        pairs = [(pair["first_frame"], pair["revisit_frame"]) for pair in self.pairs()]
-        return pairs or ([(ends[0], ends[-1])] if ends else [])
+        return [(pair["first_frame"], pair["revisit_frame"]) for pair in self.pairs]
 
     def drawn_pairs(self) -> list[int]:
         return sorted(int(name.partition("-")[0]) for name in self.pictures if name.endswith("-first.jpg"))
@@ -84,9 +86,7 @@ class ShownRollout:
     def public(self, message: str) -> str:
         video = self.record.prediction_path
         linked_to = video and os.path.dirname(os.path.realpath(video))
-        weights = (
-            os.path.dirname(path) for path in (self.settings.dino_weights, self.settings.texture_weights) if path
-        )
+        weights = map(os.path.dirname, filter(None, (getattr(self.settings, key) for key in weights_keys())))
         return without_paths(message, (self.summary.results_folder, self.summary.vipe_results, linked_to, *weights))
 
 
@@ -96,17 +96,25 @@ def model_folder(model: str) -> str:
 
 def shown_rollouts(model: StoredModel) -> list[ShownRollout]:
     """Worst first. Those with no score come last."""
-    official, provisional = (ScoreTable(model.records, flag) for flag in (False, True))
+    official, provisional = (ScoreTable(model.suite, model.records, flag) for flag in (False, True))
     shown, settings = [], stored_settings(model.summary.config.settings)
     for row, record in enumerate(model.records):
         table = provisional if record.estimated_poses else official
         scores = [table.task_scores(metric)[row] for metric in table.headline]
         shown.append(
-            ShownRollout(model.name, model.summary, settings, record, None if None in scores else mean(scores))
+            ShownRollout(
+                model.name, model.suite, model.summary, settings, record, None if None in scores else mean(scores)
+            )
         )
 
     def badness(rollout: ShownRollout) -> tuple[bool, float]:
-        known = mean(result.normalized for result in rollout.record.metrics.values())
-        return rollout.score is None, next(score for score in (rollout.score, known, 2.0) if score is not None)
+        results = rollout.record.metrics
+        stand_in = results.get(model.suite.provisional.ranked_by) if model.suite.provisional else None
+        known = (
+            rollout.score,
+            stand_in.normalized if stand_in else None,
+            mean(one.normalized for one in results.values()),
+        )
+        return rollout.score is None, next((score for score in known if score is not None), 2.0)
 
     return sorted(shown, key=badness)

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.core.manifest import Sample
+from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.readers.guard import invalid, read_json
 from worldatlas_eval.readers.sidecars import RolloutFiles
-from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
 
 
 def read_payload(files: RolloutFiles) -> dict[str, Any]:
@@ -22,15 +21,17 @@ def read_payload(files: RolloutFiles) -> dict[str, Any]:
     return payload if isinstance(payload, dict) else {"actions": payload}
 
 
-def first_run_share(files: RolloutFiles, sample: Sample, frame_count: int) -> tuple[float, str]:
+def first_run_share(
+    files: RolloutFiles, sample: Sample, loop_steps: Sequence[str] | None, frame_count: int
+) -> tuple[float, str]:
     """The share of the timeline that its first run of equal actions covers, and where the actions came from."""
     path = Path(files.actions or "")
     if timeline := _timeline(read_payload(files), path):
         return _share(*timeline, frame_count), "action_file"
     if sample.camera_path:
         return _share(sample.camera_path, None, frame_count), "camera_path"
-    if sample.loop in CAMERA_PATHS:
-        return _share(CAMERA_PATHS[sample.loop], None, frame_count), "loop"
+    if loop_steps:
+        return _share(loop_steps, None, frame_count), "loop"
     raise NotApplicable(
         "missing_actions",
         f"No actions for {files.video}: give {Path(files.video).stem}_actions.json, a camera_path in the manifest, "

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.core.manifest import CLOUD_KEYS, Sample
+from worldatlas_eval.core.sample import CLOUD_KEYS, Sample
 from worldatlas_eval.readers.actions import read_payload
 from worldatlas_eval.readers.guard import invalid
 from worldatlas_eval.readers.sidecars import RolloutFiles

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from worldatlas_eval.core.errors import UsageError
-from worldatlas_eval.core.manifest import is_plain_name
+from worldatlas_eval.core.sample import is_plain_name
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm")
 SIDECAR_FOLDERS = ("annotations_vipe", "vipe_results", "vipe", "rgb", "actions")

@@ -9,12 +9,12 @@ from worldatlas_eval.core import limits
 from worldatlas_eval.core.arrays import Array, Floats, Ints
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.settings import Settings
+from worldatlas_eval.readers.frames import FrameSource
 from worldatlas_eval.readers.guard import count_mismatch, invalid, read_json_object
 from worldatlas_eval.readers.npy import archive_keys, is_archive, open_array, read_array
 from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.readers.tables import read_table
 from worldatlas_eval.readers.track import Track
-from worldatlas_eval.readers.video import Video
 
 _KEY_CONVENTIONS = {
     **dict.fromkeys(("c2w", "poses_c2w", "cam_c2w"), "c2w"),
@@ -29,7 +29,7 @@ ROUNDING_TOLERANCE = 1e-5
 MAX_SUSPECTED_STEP = 16
 
 
-def read_track(files: RolloutFiles, video: Video, settings: Settings) -> Track:
+def read_track(files: RolloutFiles, video: FrameSource, settings: Settings) -> Track:
     assert files.poses and files.layout
     path = Path(files.poses)
     notes = _quality_notes(Path(files.quality_report)) if files.quality_report else {}
@@ -133,7 +133,7 @@ def _rigid(path: Path, matrices: Array) -> Floats:
     return poses
 
 
-def _frame_numbers(path: Path, files: RolloutFiles, count: int, video: Video) -> Ints:
+def _frame_numbers(path: Path, files: RolloutFiles, count: int, video: FrameSource) -> Ints:
     in_archive = is_archive(path) and set(_INDEX_KEYS) & set(archive_keys(path))
     if listed_in := path if in_archive else files.frame_indices and Path(files.frame_indices):
         numbers = read_frame_numbers(listed_in, path, count)
@@ -168,7 +168,7 @@ def read_frame_numbers(path: Path, rows_path: Path, count: int) -> Ints:
     return numbers.astype(np.int64)
 
 
-def _rows_at_times(path: Path, times: Floats, video: Video, settings: Settings) -> tuple[Ints, Ints]:
+def _rows_at_times(path: Path, times: Floats, video: FrameSource, settings: Settings) -> tuple[Ints, Ints]:
     """The row nearest to each frame that has one, and those frames' numbers."""
     _require_all(path, np.diff(times, prepend=-np.inf) >= 0, "has a time before that of the pose above it")
     unit = settings.trajectory_time

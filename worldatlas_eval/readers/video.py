@@ -1,7 +1,7 @@
 """Video files. Frame n is the n-th frame of a plain sequential decode, upright and in 8-bit RGB."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +11,11 @@ import av
 import av.logging
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 
 from worldatlas_eval.core import limits
-from worldatlas_eval.core.arrays import Image, Ints
+from worldatlas_eval.core.arrays import Ints
 from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.readers.frames import Frame
 from worldatlas_eval.readers.guard import invalid, reading
 from worldatlas_eval.readers.h264 import is_disposable
 
@@ -39,37 +39,14 @@ class _IndexMisled(Exception):
     """The decoder did not give the frames that the packets promised."""
 
 
-class Frame:
-    """A decoded frame. It is kept as the decoder left it, at half the size of RGB, and converted on use."""
-
-    def __init__(self, decoded: av.VideoFrame) -> None:
-        self._decoded = decoded
-        self._quarter_turns = round(decoded.rotation / 90)
-        self.size = self._turned((decoded.width, decoded.height))  # upright (width, height)
-
-    def rgb(self) -> Image:
-        return self._converted("rgb24", self.size, "BICUBIC")
-
-    def grey(self, size: tuple[int, int]) -> Image:
-        return self._converted("gray", size, "AREA")
-
-    def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
-        return size[::-1] if self._quarter_turns % 2 else size
-
-    def _converted(self, pixels: str, size: tuple[int, int], interpolation: str) -> Image:
-        width, height = self._turned(size)
-        frame = VideoReformatter().reformat(
-            self._decoded, width, height, pixels, interpolation=interpolation, threads=1
-        )
-        return np.ascontiguousarray(np.rot90(frame.to_ndarray(), self._quarter_turns))
-
-
 class Video:
     """Opening reads the packets. It decodes frames only if the packets cannot be trusted to count them."""
 
-    def __init__(self, path: Path, fps: float | None = None, pulse: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, path: Path, fps: float | None = None, pulse: Callable[[], None] = lambda: None, threads: int = 1
+    ) -> None:
         self.path = path
-        self._pulse = pulse
+        self._pulse, self._threads = pulse, threads
         with _demuxer_errors() as errors, self._opened() as (container, stream):
             rate = fps or stream.average_rate or stream.guessed_rate
             self._index = self._read_index(container, stream)
@@ -88,22 +65,30 @@ class Video:
         return self.read([0])[0].size
 
     def read(self, numbers: Collection[int]) -> dict[int, Frame]:
-        """The frames with these numbers, in one forward pass."""
-        if not numbers:
-            return {}
+        frames: dict[int, Frame] = {}
+        self.play(numbers, frames.clear, frames.__setitem__)
+        return frames
+
+    def play(self, numbers: Collection[int], begin: Callable[[], None], take: Callable[[int, Frame], None]) -> None:
+        """Calls `begin`, then `take` for these frames in one forward pass. If the index misleads, it starts over."""
+        begin()
+        if not (wanted := set(numbers)):
+            return
         if self._index:
-            with suppress(_IndexMisled):
-                return self._read_indexed(self._index, sorted(set(numbers)))
-        wanted, frames, count = set(numbers), {}, 0
+            with suppress(_IndexMisled), closing(self._indexed_frames(self._index, sorted(wanted))) as frames:
+                for number, frame in frames:
+                    take(number, frame)
+                return
+            begin()
+        count, last = 0, max(wanted)
         for count, frame in enumerate(self.all_frames(), 1):
             if count - 1 in wanted:
-                frames[count - 1] = frame
+                take(count - 1, frame)
             # A count that came from the packets holds only if all of them decode.
-            if len(frames) == len(wanted) and not self._index:
-                return frames
+            if count > last and not self._index:
+                return
         if count != self.frame_count:
             raise invalid(self.path, f"the video is damaged: only {count} of its {self.frame_count} frames decode.")
-        return frames
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
@@ -160,16 +145,20 @@ class Video:
         starts = keyframes[np.searchsorted(times[keyframes], times[shown], "right") - 1] if trusted else None
         return None if starts is None else _Index(times[shown], shown, starts)
 
-    def _read_indexed(self, index: _Index, numbers: list[int]) -> dict[int, Frame]:
+    def _indexed_frames(self, index: _Index, numbers: list[int]) -> Generator[tuple[int, Frame], None, None]:
         wanted = dict(zip(index.timestamps[numbers].tolist(), numbers, strict=True))
-        # The first packet carries encoder notes that change how the rest decodes.
-        needed = {0}.union(*(range(index.keyframe_packets[n], index.packets[n] + 1) for n in numbers))
-        frames: dict[int, Frame] = {}
+        needed = np.zeros(index.packets[numbers].max() + 2, bool)
+        needed[0] = True  # the first packet carries encoder notes that change how the rest decodes
+        for number in numbers:
+            needed[index.keyframe_packets[number] : index.packets[number] + 1] = True
+        shown: list[int] = []
         owed: set[int] = set()  # the times of packets that went in, and have not come out as frames
         with self._opened() as (container, stream):
             decoder, start = stream.codec_context, None
-            for place, packet in zip(range(max(needed) + 1), self._packets(container, stream), strict=False):
-                if place not in needed or packet.pts is None:
+            if len(numbers) > 1:
+                decoder.thread_count, decoder.thread_type = self._threads, "FRAME"
+            for place, packet in zip(range(len(needed) - 1), self._packets(container, stream), strict=False):
+                if not needed[place] or packet.pts is None:
                     continue
                 start = packet.pts if start is None else start
                 # The decoder's own skipping drops damaged packets without a word, and what follows is garbage.
@@ -178,7 +167,7 @@ class Video:
                     owed.add(packet.pts)
                 try:
                     decoded = [] if skipped else decoder.decode(packet)
-                    if place + 1 not in needed:
+                    if not needed[place + 1]:
                         decoded, start = decoded + decoder.decode(None), None
                         decoder.flush_buffers()
                 except av.FFmpegError:
@@ -186,10 +175,11 @@ class Video:
                 if any(frame.is_corrupt for frame in decoded):
                     break
                 owed -= {frame.pts for frame in decoded}
-                frames |= {wanted[frame.pts]: self._checked(frame) for frame in decoded if frame.pts in wanted}
-        if owed or list(frames) != numbers:
+                for frame in (frame for frame in decoded if frame.pts in wanted):
+                    shown.append(wanted[frame.pts])
+                    yield shown[-1], self._checked(frame)
+        if owed or shown != numbers:
             raise _IndexMisled
-        return frames
 
     def all_frames(self) -> Iterator[Frame]:
         with self._opened() as (container, stream):

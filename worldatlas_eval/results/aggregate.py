@@ -3,39 +3,16 @@
 import copy
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Self
 
-import msgspec
 from msgspec import Raw
 
+from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.records import MetricResult, MetricSummary, Record
 from worldatlas_eval.core.registry import all_metrics
-
-GATE = "memory_return_gate"
-MEMORY_METRICS = ("memory_revisit_fidelity", "memory_scene_f1", "memory_geometric_closure", "memory_rendering_recovery")
-# An estimated track comes with no depth, and so with no scene F1.
-PROVISIONAL_METRICS = tuple(name for name in MEMORY_METRICS if name != "memory_scene_f1")
-
-
-class _GateDetails(msgspec.Struct):
-    gate_passed: bool | None = None
-
-
-def mean(values: Iterable[float | None]) -> float | None:
-    """Of the values that are known."""
-    known = [value for value in values if value is not None]
-    return math.fsum(known) / len(known) if known else None
-
-
-def gate_of(record: Record[Raw]) -> bool | None:
-    """From the gate's own result, or from another closed-loop metric's details if it was not asked for."""
-    gate = record.metrics.get(GATE)
-    if gate and not (gate.reason and gate.reason.code == "not_scored"):
-        return None if gate.raw is None else gate.raw == 1
-    told = (msgspec.json.decode(result.details, type=_GateDetails).gate_passed for result in record.metrics.values())
-    return next((passed for passed in told if passed is not None), None)
+from worldatlas_eval.core.suite import Suite
 
 
 class ScoreTable:
@@ -45,13 +22,20 @@ class ScoreTable:
     experimental metrics. A provisional table counts every row.
     """
 
-    def __init__(self, records: Sequence[Record[Raw]], provisional: bool = False) -> None:
-        self.records, self.provisional = records, provisional
-        self.headline = PROVISIONAL_METRICS if provisional else MEMORY_METRICS
+    def __init__(self, suite: Suite, records: Sequence[Record[Raw]], provisional: bool = False) -> None:
+        self.suite, self.records, self.provisional = suite, records, provisional
+        self.headline = suite.provisional.headline if provisional and suite.provisional else suite.headline
         self.metrics = list(dict.fromkeys(name for record in records for name in record.metrics))
-        self.gates = [gate_of(record) if provisional or _has_official_track(record) else None for record in records]
+        self.gates = [self._gate(record) for record in records]
         self.scores = cache(self._scores)
         self.task_scores = cache(self._task_scores)
+
+    def _gate(self, record: Record[Raw]) -> bool | None:
+        if not (gate := self.suite.gate):
+            return True
+        result = record.metrics.get(gate.metric)
+        official = not record.estimated_poses and not (result and result.status == "experimental")
+        return gate.passed(record) if official or self.provisional else None
 
     def subset(self, rows: Iterable[int]) -> Self:
         rows = list(rows)
@@ -71,7 +55,7 @@ class ScoreTable:
 
     def _scores(self, metric: str) -> list[float | None]:
         results = self._results(metric)
-        if self.provisional:
+        if self.provisional or not _is_gated(metric):
             return [result.normalized if result else None for result in results]
         if self.is_experimental(metric):
             rows = zip(self.records, results, strict=True)
@@ -80,20 +64,23 @@ class ScoreTable:
 
     def _task_scores(self, metric: str) -> list[float | None]:
         """0 where the gate failed, the score where it passed, and unknown otherwise."""
+        if not _is_gated(metric):
+            return self.scores(metric)
         rows = zip(self.gates, self.scores(metric), strict=True)
         return [None if gate is None else score if gate else 0.0 for gate, score in rows]
 
     def gate_rate(self) -> float | None:
-        return mean(self.gates)
+        return mean(self.gates) if self.suite.gate else None
 
     def bounds(self, metric: str, total: int) -> tuple[float, float]:
         known = [score for score in self.task_scores(metric) if score is not None]
         return math.fsum(known) / total, (math.fsum(known) + (total - len(known))) / total
 
-    def memory_score(self, total: int) -> tuple[float | None, tuple[float, float]]:
-        """The mean of the headline metrics' task means, and its bounds."""
-        means = [mean(self.task_scores(metric)) if metric in self.metrics else None for metric in self.headline]
-        lower, upper = zip(*(self.bounds(metric, total) for metric in self.headline), strict=True)
+    def score(self, total: int, metrics: Sequence[str] = ()) -> tuple[float | None, tuple[float, float]]:
+        """The mean of the metrics' task means, and its bounds. Without `metrics`, it is the suite's score."""
+        metrics = metrics or self.headline
+        means = [mean(self.task_scores(metric)) if metric in self.metrics else None for metric in metrics]
+        lower, upper = zip(*(self.bounds(metric, total) for metric in metrics), strict=True)
         return None if None in means else mean(means), (mean(lower) or 0.0, mean(upper) or 0.0)
 
     def summaries(self, total: int) -> dict[str, MetricSummary]:
@@ -120,6 +107,23 @@ class ScoreTable:
         )
 
 
-def _has_official_track(record: Record[Raw]) -> bool:
-    gate = record.metrics.get(GATE)
-    return not record.estimated_poses and not (gate and gate.status == "experimental")
+def split_tables(
+    suite: Suite, models: Mapping[str, Sequence[Record[Raw]]]
+) -> tuple[dict[str, ScoreTable], dict[str, ScoreTable]]:
+    """The official and the provisional tables. A model with samples of both kinds is in both."""
+    official, provisional = {}, {}
+    for name, records in models.items():
+        table = ScoreTable(suite, records)
+        scores = table.scores(suite.provisional.ranked_by) if suite.provisional else []
+        without_poses = any(
+            gate is None and score is not None for gate, score in zip(table.gates, scores, strict=False)
+        )
+        if suite.provisional and (without_poses or any(record.estimated_poses for record in records)):
+            provisional[name] = ScoreTable(suite, records, provisional=True)
+        if name not in provisional or table.gate_rate() is not None:
+            official[name] = table
+    return official, provisional
+
+
+def _is_gated(metric: str) -> bool:
+    return metric not in all_metrics() or all_metrics()[metric].gated

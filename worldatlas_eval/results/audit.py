@@ -9,12 +9,11 @@ from typing import Annotated, Any
 from msgspec import Meta, Raw, Struct
 
 from worldatlas_eval.core.errors import UsageError
-from worldatlas_eval.core.manifest import Sample, sample_of
 from worldatlas_eval.core.outdir import AUDIT_FILE, DEFAULT_OUT, OutDir
 from worldatlas_eval.core.records import FORMAT, Record, Status
+from worldatlas_eval.core.sample import Sample, sample_of
+from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.results import store
-from worldatlas_eval.results.aggregate import gate_of
-from worldatlas_eval.suites.memory_loop.loops import SUITE
 
 DEFAULT_CASES = 6
 
@@ -76,9 +75,12 @@ def pick_cases(models: Sequence[store.StoredModel], most: int = DEFAULT_CASES) -
     for model in models:
         for record in model.records:
             by_sample[record.sample_id].append((model.name, record))
+    suite = models[0].suite
     metrics = dict.fromkeys(metric for model in models for record in model.records for metric in record.metrics)
     cases = {
-        metric: _spread_over_loops([case for rows in by_sample.values() if (case := _widest(rows, metric))], most)
+        metric: _spread_over_loops(
+            [case for rows in by_sample.values() if (case := _widest(suite, rows, metric))], most
+        )
         for metric in metrics
     }
     chosen = [case for listed in cases.values() for case in listed]
@@ -89,10 +91,10 @@ def pick_cases(models: Sequence[store.StoredModel], most: int = DEFAULT_CASES) -
         for model in models
         if model.name in involved and (made := model.summary)
     }
-    return Audit(FORMAT, SUITE, cases, samples, provenance)
+    return Audit(FORMAT, suite.name, cases, samples, provenance)
 
 
-def _widest(rows: list[tuple[str, Record[Raw]]], metric: str) -> Case | None:
+def _widest(suite: Suite, rows: list[tuple[str, Record[Raw]]], metric: str) -> Case | None:
     """The best and the worst model on one sample. An official score is compared only with an official one."""
     for status in ("official", "experimental"):
         scored = [
@@ -106,7 +108,14 @@ def _widest(rows: list[tuple[str, Record[Raw]]], metric: str) -> Case | None:
         if len(scored) >= 2:
             higher, lower = (
                 Side(
-                    *(name, score, raw, status, gate_of(record), record.estimated_poses),
+                    *(
+                        name,
+                        score,
+                        raw,
+                        status,
+                        suite.gate.passed(record) if suite.gate else None,
+                        record.estimated_poses,
+                    ),
                     *(record.prediction_path, record.prediction_sha256),
                 )
                 for score, raw, name, record in (pick(scored, key=lambda row: row[0]) for pick in (max, min))

@@ -8,16 +8,17 @@ from pathlib import Path
 
 from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.outdir import DEFAULT_OUT, OutDir
+from worldatlas_eval.core.registry import suite_named
 from worldatlas_eval.results import store, tables
 from worldatlas_eval.results.ranking import Leaderboard, RankedModel, rank_models
 
 
-def leaderboard(out: str | Path = DEFAULT_OUT, *, seed: int = 0) -> Leaderboard:
+def leaderboard(out: str | Path = DEFAULT_OUT, *, seed: int = 0, rank_by: str | None = None) -> Leaderboard:
     """Ranks the models in OUT, and writes leaderboard.json, .csv and .md there."""
     if seed < 0:
         raise UsageError("--seed must not be negative.")
     folder = OutDir(out)
-    board = rank_models(store.read_models(folder.path), seed, stored_leaderboard(folder))
+    board = rank_models(store.read_models(folder.path), seed, stored_leaderboard(folder), rank_by)
     with folder.locked("leaderboard.json"):
         folder.write(
             {
@@ -36,8 +37,8 @@ def stored_leaderboard(folder: OutDir) -> Leaderboard | None:
 
 
 def as_csv(board: Leaderboard) -> str:
-    rows = [_csv_row(row, "official") for row in board.models]
-    rows += [_csv_row(row, "provisional") for row in board.provisional]
+    rows = [_csv_row(row, "official", board.ranked_by) for row in board.models]
+    rows += [_csv_row(row, "provisional", board.provisional_ranked_by) for row in board.provisional]
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
     writer.writeheader()
@@ -50,7 +51,7 @@ def _csv_text(name: str) -> str:
     return f"'{name}" if re.match(r"\s*[=+\-@]", name) else name
 
 
-def _csv_row(row: RankedModel, table: str) -> dict[str, object]:
+def _csv_row(row: RankedModel, table: str, ranked_by: str | None) -> dict[str, object]:
     def ends(name: str, pair: tuple[float, float] | None) -> dict[str, object]:
         return {f"{name}_low": pair and pair[0], f"{name}_high": pair and pair[1]}
 
@@ -58,6 +59,8 @@ def _csv_row(row: RankedModel, table: str) -> dict[str, object]:
     cells |= {key: getattr(row, key) for key in ("memory_score", "suite_score", "complete", "measured", "total")}
     cells |= ends("memory_bounds", row.memory_bounds) | ends("memory_interval", row.memory_interval)
     cells |= {"gate_rate": row.gate_rate, "differs_from_next": row.versus_next and row.versus_next.different}
+    cells |= {"ranked_by": _csv_text(ranked_by or "memory_score"), "score": row.score}
+    cells |= ends("score_bounds", row.score_bounds) | ends("score_interval", row.score_interval)
     for name, metric in row.metrics.items():
         prefix = _csv_text(name) + (".experimental" if metric.experimental and table == "official" else "")
         cells |= {f"{prefix}.{key}": getattr(metric, key) for key in ("task_mean", "measured", "suite_score", "mean")}
@@ -72,7 +75,7 @@ def _markdown_text(text: str) -> str:
 
 
 def as_markdown(board: Leaderboard) -> str:
-    lines = [f"# Memory leaderboard: {board.total} samples of `{board.suite}`"]
+    lines = [f"# {suite_named(board.suite).title} leaderboard: {board.total} samples of `{board.suite}`"]
     for table in (*tables.main_tables(board), *tables.breakdown_tables(board)):
         rows = [[_markdown_text(cell) for cell in row] for row in (table.columns, *table.rows)]
         rows.insert(1, ["---"] * len(table.columns))

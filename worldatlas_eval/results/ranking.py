@@ -9,11 +9,12 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from worldatlas_eval.core.arrays import Floats
+from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.records import FORMAT, MetricSummary
+from worldatlas_eval.core.registry import full_name
 from worldatlas_eval.results import uncertainty
-from worldatlas_eval.results.aggregate import ScoreTable, mean
+from worldatlas_eval.results.aggregate import ScoreTable, split_tables
 from worldatlas_eval.results.store import StoredModel
-from worldatlas_eval.suites.memory_loop.loops import SUITE
 
 BREAKDOWNS = ("loop", "style", "environment", "scene")
 Interval: TypeAlias = Annotated[
@@ -37,7 +38,7 @@ class Group(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
-    """A model against the next in rank, on the samples where both have every headline metric."""
+    """A model against the next in rank, on the samples where both have a `score`."""
 
     against: str
     shared_samples: int
@@ -48,14 +49,19 @@ class Comparison(Struct, frozen=True):
 
 
 class RankedModel(Struct, frozen=True, kw_only=True):
+    """`score` is what the table is ranked by: the memory score, or one metric's task mean."""
+
     model: str
-    rank: Annotated[int, Meta(description="By the lower of memory_bounds. Equal bounds share a rank.")]
+    rank: Annotated[int, Meta(description="By the lower of score_bounds. Equal bounds share a rank.")]
+    score: float | None = None
+    score_bounds: tuple[float, float] = (0.0, 1.0)
+    score_interval: Interval = None
     memory_score: Annotated[float | None, Meta(description="Mean of the headline metrics' task means.")]
     memory_bounds: tuple[float, float]
     memory_interval: Interval
-    suite_score: Annotated[float | None, Meta(description="The memory score, once the model is complete.")]
+    suite_score: Annotated[float | None, Meta(description="`score`, once the model is complete.")]
     complete: bool
-    measured: Annotated[int, Meta(description="Samples whose task score is known for every headline metric.")]
+    measured: Annotated[int, Meta(description="Samples whose task score is known for every metric in `score`.")]
     total: int
     gate_rate: float | None
     metrics: dict[str, RankedMetric]
@@ -64,6 +70,8 @@ class RankedModel(Struct, frozen=True, kw_only=True):
 
 
 class Standing(Struct, frozen=True):
+    """`memory_score` and its bound are those of what the table is ranked by."""
+
     rank: int
     lower_bound: float
     memory_score: float | None
@@ -88,36 +96,44 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     total: Annotated[int, Meta(description="The number of sample ids over all the models.")]
     seed: int
     resamples: int
+    ranked_by: Annotated[str | None, Meta(description="A metric, or null for the memory score.")] = None
+    provisional_ranked_by: str | None = None
     models: list[RankedModel]
     provisional: Annotated[
-        list[RankedModel], Meta(description="Models with estimated poses, ranked among themselves without scene F1.")
+        list[RankedModel], Meta(description="Models with samples that have no usable poses, ranked among themselves.")
     ]
     changes: Annotated[list[Change] | None, Meta(description="Null if there was no previous leaderboard.")]
     protocol: dict[str, Any]
 
 
-def rank_models(models: Sequence[StoredModel], seed: int = 0, previous: Leaderboard | None = None) -> Leaderboard:
-    groups = _groups(models)
+def rank_models(
+    models: Sequence[StoredModel], seed: int = 0, previous: Leaderboard | None = None, rank_by: str | None = None
+) -> Leaderboard:
+    suite, groups = models[0].suite, _groups(models)
     total = len({record.sample_id for model in models for record in model.records})
-    official, provisional = {}, {}
-    for model in models:
-        table = ScoreTable(model.records)
-        if estimated := any(record.estimated_poses for record in model.records):
-            provisional[model.name] = ScoreTable(model.records, provisional=True)
-        if not estimated or table.gate_rate() is not None:
-            official[model.name] = table
+    stored_metrics = dict.fromkeys(metric for model in models for metric in model.records[0].metrics)
+    rank_by = None if rank_by is None else full_name(rank_by, stored_metrics)
+    official, provisional = split_tables(suite, {model.name: model.records for model in models})
+    provisional_by = rank_by
+    if suite.provisional and not rank_by:
+        usual = suite.provisional.ranked_by
+        provisional_by = usual if any(usual in table.metrics for table in provisional.values()) else None
     board = Leaderboard(
         format=FORMAT,
-        suite=SUITE,
+        suite=suite.name,
         total=total,
         seed=seed,
         resamples=uncertainty.RESAMPLES,
-        models=_ranked(official, total, groups, seed),
-        provisional=_ranked(provisional, total, groups, seed),
+        ranked_by=rank_by,
+        provisional_ranked_by=provisional_by,
+        models=_ranked(official, total, groups, seed, rank_by),
+        provisional=_ranked(provisional, total, groups, seed, provisional_by),
         changes=None,
         protocol={key: value for model in models for key, value in model.summary.protocol.items()},
     )
-    return msgspec.structs.replace(board, changes=_changes(previous, board)) if previous else board
+    if previous and previous.ranked_by == rank_by:
+        return msgspec.structs.replace(board, changes=_changes(previous, board))
+    return board
 
 
 def _groups(models: Sequence[StoredModel]) -> dict[str, dict[str, set[str]]]:
@@ -137,32 +153,44 @@ def _columns(table: ScoreTable, metrics: Sequence[str]) -> Floats:
     return np.array([table.task_scores(metric) for metric in metrics], np.float64).T
 
 
-def _per_sample(table: ScoreTable) -> dict[str, float]:
-    """Each sample's memory score, where all of it is known."""
-    scores = zip(table.records, _columns(table, table.headline).mean(axis=1).tolist(), strict=True)
+def _per_sample(table: ScoreTable, metrics: Sequence[str]) -> dict[str, float]:
+    """Each sample's mean of these task scores, where all of it is known."""
+    scores = zip(table.records, _columns(table, metrics).mean(axis=1).tolist(), strict=True)
     return {record.sample_id: score for record, score in scores if not np.isnan(score)}
 
 
 def _ranked(
-    tables: dict[str, ScoreTable], total: int, groups: dict[str, dict[str, set[str]]], seed: int
+    tables: dict[str, ScoreTable], total: int, groups: dict[str, dict[str, set[str]]], seed: int, ranked_by: str | None
 ) -> list[RankedModel]:
+    if not tables:
+        return []
+    counted = (ranked_by,) if ranked_by else next(iter(tables.values())).headline
+
+    def summed_up(table: ScoreTable, metrics: Sequence[str]) -> tuple[float | None, tuple[float, float], Interval]:
+        score, bounds = table.score(total, metrics)
+        return score, bounds, None if score is None else uncertainty.interval(_columns(table, metrics), seed)
+
     # Rounding keeps the order of a sum from parting equal models.
-    floors = {name: round(table.memory_score(total)[1][0], 12) for name, table in tables.items()}
+    floors = {name: round(table.score(total, counted)[1][0], 12) for name, table in tables.items()}
     order = sorted(tables, key=lambda name: (-floors[name], name))
-    per_sample = {name: _per_sample(table) for name, table in tables.items()}
+    per_sample = {name: _per_sample(table, counted) for name, table in tables.items()}
     metrics = list(dict.fromkeys(metric for table in tables.values() for metric in table.metrics))
     ranked = []
     for name, following in zip(order, [*order[1:], None], strict=False):
         table = tables[name]
-        score, bounds = table.memory_score(total)
+        memory_score, memory_bounds, memory_interval = summed_up(table, table.headline)
+        score, bounds, interval = summed_up(table, counted)
         complete = len(per_sample[name]) == total
         ranked.append(
             RankedModel(
                 model=name,
                 rank=1 + sum(floor > floors[name] for floor in floors.values()),
-                memory_score=score,
-                memory_bounds=bounds,
-                memory_interval=None if score is None else uncertainty.interval(_columns(table, table.headline), seed),
+                score=score,
+                score_bounds=bounds,
+                score_interval=interval,
+                memory_score=memory_score,
+                memory_bounds=memory_bounds,
+                memory_interval=memory_interval,
                 suite_score=score if complete else None,
                 complete=complete,
                 measured=len(per_sample[name]),
@@ -190,7 +218,7 @@ def _group(whole: ScoreTable, members: set[str]) -> Group:
     columns = {metric: table.task_scores(metric) for metric in whole.metrics}
     return Group(
         len(members),
-        *table.memory_score(len(members)),
+        *table.score(len(members)),
         table.gate_rate(),
         {metric: mean(column) for metric, column in columns.items()},
         {metric: len(column) - column.count(None) for metric, column in columns.items()},
@@ -208,10 +236,7 @@ def _compare(scores: dict[str, float], others: dict[str, float], against: str, s
 
 def _changes(previous: Leaderboard, board: Leaderboard) -> list[Change]:
     def standings(rows: list[RankedModel]) -> dict[str, Standing]:
-        return {
-            row.model: Standing(row.rank, row.memory_bounds[0], row.memory_score, row.measured, row.total)
-            for row in rows
-        }
+        return {row.model: Standing(row.rank, row.score_bounds[0], row.score, row.measured, row.total) for row in rows}
 
     changes = []
     for provisional, old, new in (

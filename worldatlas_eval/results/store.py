@@ -1,5 +1,6 @@
 """Reading what `score` stored."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +11,8 @@ from msgspec import Raw
 from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.outdir import SCORES_FILE, SUMMARY_FILE
 from worldatlas_eval.core.records import FORMAT, Record, Summary
+from worldatlas_eval.core.registry import suite_named
+from worldatlas_eval.core.suite import Suite
 
 T = TypeVar("T")
 
@@ -19,6 +22,10 @@ class StoredModel:
     name: str
     summary: Summary
     records: list[Record[Raw]]
+
+    @property
+    def suite(self) -> Suite:
+        return suite_named(self.summary.suite)
 
 
 class _Versioned(msgspec.Struct):
@@ -73,11 +80,6 @@ def read_summary(folder: str | Path) -> Summary:
     return read_document(Path(folder) / SUMMARY_FILE, Summary)
 
 
-def details_of(record: Record[Raw], metric: str) -> dict[str, Any]:
-    result = record.metrics.get(metric)
-    return msgspec.json.decode(result.details, type=dict[str, Any]) if result else {}
-
-
 def read_stored(folder: Path) -> StoredModel:
     # A run that is writing this model replaces its two files one after the other, so a mismatch gets a second look.
     for _ in range(2):
@@ -102,6 +104,8 @@ def read_models(out: Path) -> list[StoredModel]:
     if not folders:
         raise UsageError(f"No scores in {out}. Run `wa-eval score RESULTS --out {out}` first.")
     models = [read_stored(folder) for folder in folders]
+    if len(suites := sorted({model.summary.suite for model in models})) > 1:
+        raise UsageError(f"{out} holds scores of the suites {' and '.join(suites)}. Give each suite its own --out.")
     first_seen: dict[str, StoredModel] = {}
     differences = {}
     for model in models:
@@ -117,3 +121,24 @@ def read_models(out: Path) -> list[StoredModel]:
             + "\nScore them all with one config, give each config its own --out, or delete an old model's folder."
         )
     return models
+
+
+class _Header(msgspec.Struct):
+    format: int
+    suite: str = ""
+
+
+def require_replaceable(out: Path, models: Iterable[str], suite: str) -> None:
+    """Raises UsageError if a run would replace scores of a later format, or of another suite."""
+    for path in (out / model / name for model in models for name in (SUMMARY_FILE, SCORES_FILE)):
+        try:
+            with path.open("rb") as file:
+                header = msgspec.json.decode(
+                    file.read() if path.name == SUMMARY_FILE else file.readline(), type=_Header
+                )
+        except (OSError, msgspec.DecodeError):
+            continue
+        if header.format > FORMAT:
+            _require_known_format(header, path)
+        if header.suite not in ("", suite):
+            raise UsageError(f"{path} holds scores of the suite {header.suite}. Give each suite its own --out.")

@@ -1,24 +1,19 @@
 """The leaderboard as tables of text, for the terminal and for Markdown."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
+from worldatlas_eval.core.numbers import BLANK, number, percent, span
 from worldatlas_eval.core.records import MetricSummary
-from worldatlas_eval.core.registry import title_of
-from worldatlas_eval.results.aggregate import GATE, MEMORY_METRICS, PROVISIONAL_METRICS
-
-if TYPE_CHECKING:
-    from worldatlas_eval.results.ranking import Change, Comparison, Leaderboard, RankedModel
+from worldatlas_eval.core.registry import all_metrics, suite_named, title_of
+from worldatlas_eval.core.suite import Suite
+from worldatlas_eval.results.ranking import Change, Comparison, Leaderboard, RankedModel
 
 MetricsByModel: TypeAlias = Mapping[str, Mapping[str, MetricSummary]]
-BLANK = "-"
+Cell: TypeAlias = Callable[[str, MetricSummary], str]
 # Five wins out of five happen by chance, one way or the other, more than 5% of the time.
 FEWEST_TO_TELL = 6
-VIEWPOINT_FREE = ("memory_aligned_fidelity", "memory_covisible_f1")
-PROVISIONAL_NOTE = "From poses estimated by wa-eval, without scene F1. Not comparable with official scores."
 
 
 @dataclass(frozen=True)
@@ -29,23 +24,8 @@ class TextTable:
     note: str = ""
 
 
-def number(value: float | None) -> str:
-    return BLANK if value is None else f"{value:.3f}"
-
-
-def percent(value: float | None) -> str:
-    if value is None:
-        return BLANK
-    # 479 of 480 is not 100%.
-    return f"{value:.1%}" if 0 < value < 0.01 or 0.99 < value < 1 else f"{value:.0%}"
-
-
-def span(ends: tuple[float, float] | None) -> str:
-    return f"{ends[0]:.3f}-{ends[1]:.3f}" if ends else BLANK
-
-
-def task_mean(summary: MetricSummary | None) -> str:
-    return f"{number(summary.task_mean)} ({summary.measured}/{summary.total})" if summary else BLANK
+def task_mean(summary: MetricSummary) -> str:
+    return f"{number(summary.task_mean)} ({summary.measured}/{summary.total})"
 
 
 def verdict(comparison: Comparison | None) -> str:
@@ -56,67 +36,76 @@ def verdict(comparison: Comparison | None) -> str:
     return "not clear" if not comparison.different else "better" if (comparison.difference or 0) > 0 else "worse"
 
 
-def _means(title: str, models: MetricsByModel, names: Iterable[str], note: str = "") -> Iterator[TextTable]:
-    if shown := [name for name in names if any(name in row and row[name].scored for row in models.values())]:
-        cells = [
-            [model, *(f"{number(row[name].mean)} ({row[name].scored})" if name in row else BLANK for name in shown)]
+def measured_metrics(models: MetricsByModel) -> list[str]:
+    return list(dict.fromkeys(name for row in models.values() for name, summary in row.items() if summary.scored))
+
+
+def uses_poses(name: str) -> bool:
+    return name in all_metrics() and "poses" in all_metrics()[name].needs
+
+
+def shown_mean(name: str, summary: MetricSummary) -> float | None:
+    """Where the gate failed, a metric that uses poses has compared frames that are no revisit."""
+    return summary.gate_passing_mean if uses_poses(name) else summary.mean
+
+
+def _column(name: str) -> str:
+    return title_of(name) + (" (exp.)" if name in all_metrics() and all_metrics()[name].experimental else "")
+
+
+def _by_model(title: str, models: MetricsByModel, names: Iterable[str], cell: Cell, note: str) -> Iterator[TextTable]:
+    if shown := [name for name in names if name in measured_metrics(models)]:
+        rows = [
+            [model, *(cell(name, row[name]) if name in row else BLANK for name in shown)]
             for model, row in models.items()
         ]
-        yield TextTable(title, ["Model", *map(title_of, shown)], cells, note)
+        columns = list(map(_column, shown))
+        note += " (exp.) is experimental." if any(column.endswith("(exp.)") for column in columns) else ""
+        yield TextTable(title, ["Model", *columns], rows, note.strip())
 
 
-def plain_means(models: MetricsByModel) -> Iterator[TextTable]:
-    experimental = {name: one.experimental for row in models.values() for name, one in row.items() if name != GATE}
-    note = "Over the samples scored (in brackets), whether or not the gate passed."
-    yield from _means("Plain means", models, (name for name in experimental if not experimental[name]), note)
-    yield from _means("Plain means of experimental metrics", models, filter(experimental.get, experimental))
+def means(suite: Suite, models: MetricsByModel, prefix: str = "") -> Iterator[TextTable]:
+    """The task means of the metrics that the ranking shows, then the plain means of the rest."""
+    gate = suite.gate.metric if suite.gate else None
+    rest = [name for name in measured_metrics(models) if name not in (gate, *suite.headline, *suite.beside)]
+
+    def plain(name: str, summary: MetricSummary) -> str:
+        return number(shown_mean(name, summary))
+
+    note = "A sample that failed the gate counts as 0 for a metric that uses poses." if gate else ""
+    shown = (*suite.headline, *suite.beside)
+    yield from _by_model(f"{prefix}task means".capitalize(), models, shown, lambda _, one: task_mean(one), note)
+    note = "Those that use poses are over the samples that passed the gate." if gate else ""
+    yield from _by_model(f"{prefix}other means".capitalize(), models, rest, plain, note)
 
 
-def provisional_means(models: MetricsByModel) -> Iterator[TextTable]:
-    names = (GATE, *PROVISIONAL_METRICS, "memory_half_life", "memory_aligned_fidelity")
-    yield from _means("Provisional plain means", models, names, PROVISIONAL_NOTE)
-
-
-def task_means(metrics_by_model: MetricsByModel, title: str = "Task means") -> TextTable:
-    names = [
-        name
-        for name in MEMORY_METRICS + VIEWPOINT_FREE
-        if any(name in row and row[name].scored for row in metrics_by_model.values())
-    ]
-    rows = [[model, *(task_mean(row.get(name)) for name in names)] for model, row in metrics_by_model.items()]
-    columns = [title_of(name) + (" (exp.)" if name in VIEWPOINT_FREE else "") for name in names]
-    note = "A sample that failed the gate counts as 0."
-    note += " (exp.) is experimental, and no part of the memory score." if set(names) & set(VIEWPOINT_FREE) else ""
-    return TextTable(title, ["Model", *columns], rows, note)
-
-
-def _ranking(title: str, rows: Sequence[RankedModel], note: str) -> TextTable:
-    cells = [
-        [
-            str(row.rank),
-            row.model,
-            number(row.memory_score) + ("" if row.complete else "*"),
-            span(row.memory_interval),
-            f"{row.measured}/{row.total}",
-            number(row.suite_score) if row.complete else span(row.memory_bounds),
-            percent(row.gate_rate),
-            verdict(row.versus_next),
-        ]
-        for row in rows
-    ]
+def _ranking(suite: Suite, title: str, rows: Sequence[RankedModel], ranked_by: str | None, note: str) -> TextTable:
+    columns: dict[str, Callable[[RankedModel], str]] = {
+        "Rank": lambda row: str(row.rank),
+        "Model": lambda row: row.model,
+        title_of(ranked_by) if ranked_by else suite.title: lambda row: number(row.score) + "*" * (not row.complete),
+        "95% interval": lambda row: span(row.score_interval),
+        "Samples": lambda row: f"{row.measured}/{row.total}",
+        "Suite": lambda row: number(row.suite_score) if row.complete else span(row.score_bounds),
+    }
+    if suite.provisional and (other := suite.provisional.ranked_by) != ranked_by and other in rows[0].metrics:
+        columns[title_of(other)] = lambda row: number(row.metrics[other].task_mean)
+    if suite.gate and any(row.gate_rate is not None for row in rows):
+        columns.setdefault(title_of(suite.gate.metric), lambda row: percent(row.gate_rate))
+    columns["Vs next"] = lambda row: verdict(row.versus_next)
     if not all(row.complete for row in rows):
         note += " * Incomplete: the full-suite score lies within the bounds shown, and the lower one sets the rank."
-    columns = ["Rank", "Model", "Memory", "95% interval", "Samples", "Suite", "Gate", "Vs next"]
-    return TextTable(title, columns, cells, note.strip())
+    return TextTable(title, list(columns), [[cell(row) for cell in columns.values()] for row in rows], note.strip())
 
 
 def main_tables(board: Leaderboard) -> Iterator[TextTable]:
-    for title, rows, note in (("Leaderboard", board.models, ""), ("Provisional", board.provisional, PROVISIONAL_NOTE)):
-        if rows:
-            metrics = {row.model: row.metrics for row in rows}
-            yield _ranking(title, rows, note)
-            yield task_means(metrics, "Provisional task means" if note else "Task means")
-            yield from (provisional_means if note else plain_means)(metrics)
+    suite = suite_named(board.suite)
+    if board.models:
+        yield _ranking(suite, "Leaderboard", board.models, board.ranked_by, "")
+        yield from means(suite, {row.model: row.metrics for row in board.models})
+    if board.provisional and suite.provisional:
+        yield _ranking(suite, "Provisional", board.provisional, board.provisional_ranked_by, suite.provisional.note)
+        yield from means(suite, {row.model: row.metrics for row in board.provisional}, "provisional ")
     if board.changes:
         rows_moved = [[change.model, describe_change(change)] for change in board.changes]
         yield TextTable("Since the last refresh", ["Model", "Change"], rows_moved)
@@ -130,7 +119,7 @@ def breakdown_tables(board: Leaderboard) -> Iterator[TextTable]:
                 for row in board.models
             ]
             columns = ["Model", *(f"{label} ({group.total})" for label, group in groups.items())]
-            yield TextTable(f"Memory score by {field}", columns, rows)
+            yield TextTable(f"{suite_named(board.suite).title} score by {field}", columns, rows)
 
 
 def describe_change(change: Change) -> str:
@@ -140,12 +129,12 @@ def describe_change(change: Change) -> str:
             f"{name} {old} to {new}"
             for name, old, new in (
                 ("rank", before.rank, after.rank),
-                ("memory score", number(before.memory_score), number(after.memory_score)),
+                ("score", number(before.memory_score), number(after.memory_score)),
                 ("measured", f"{before.measured}/{before.total}", f"{after.measured}/{after.total}"),
             )
             if old != new
         ]
-        text = ", ".join(parts) or "memory score moved by less than 0.001"
+        text = ", ".join(parts) or "score moved by less than 0.001"
     else:
         text = f"new, at rank {after.rank}" if after else "gone"
     return text + (" (provisional)" if change.provisional else "")

@@ -1,35 +1,31 @@
-"""The analysis of one rollout."""
+"""What metrics share about one rollout. Each part is computed on first use, and once."""
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
 from worldatlas_eval.core.arrays import Floats
-from worldatlas_eval.core.config import Config, load_config
 from worldatlas_eval.core.errors import TRANSIENT, NotApplicable
-from worldatlas_eval.core.manifest import Sample, completed
+from worldatlas_eval.core.metric import Details, Metric
 from worldatlas_eval.core.outdir import CacheFile
+from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.geometry.cameras import on_grid
-from worldatlas_eval.geometry.revisits import Pair
 from worldatlas_eval.readers.depth import DepthSource, open_depth
+from worldatlas_eval.readers.frames import FrameSource
 from worldatlas_eval.readers.guard import invalid
 from worldatlas_eval.readers.intrinsics import read_cameras
 from worldatlas_eval.readers.poses import read_track
-from worldatlas_eval.readers.sidecars import RolloutFiles, SidecarFinder
+from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.readers.track import Track
 from worldatlas_eval.readers.video import Video
+from worldatlas_eval.rollout.estimated_track import estimate_track
+from worldatlas_eval.rollout.frame_pass import FramePass
 from worldatlas_eval.rollout.once import once
-from worldatlas_eval.rollout.resources import Services
-from worldatlas_eval.suites.memory_loop.journey import Journey, trace_journey
-
-if TYPE_CHECKING:
-    from worldatlas_eval.rollout.pictures import Comparison, Pictures
+from worldatlas_eval.rollout.pictures import Pictures
+from worldatlas_eval.rollout.resources import Resources
 
 
 class RolloutAnalysis:
@@ -40,24 +36,35 @@ class RolloutAnalysis:
         files: RolloutFiles,
         sample: Sample,
         settings: Settings,
-        services: Services,
-        estimate_poses: bool,
-        track_file: CacheFile | None,
+        resources: Resources,
+        *,
+        estimate_poses: bool = False,
+        track_file: CacheFile | None = None,
+        frames: FrameSource | None = None,
     ) -> None:
-        self._track_file = track_file
-        self.files, self.sample, self.settings, self.services = files, sample, settings, services
+        """`frames` stands in for the video file. `track_file` is where an estimated track is kept."""
+        self.files, self.sample, self.settings, self.resources = files, sample, settings, resources
         self.estimates_poses = estimate_poses and not files.poses
+        self._track_file, self._frames = track_file, frames
         self._depth_errors: list[NotApplicable] = []
 
-    @once
-    def video(self) -> Video:
-        return Video(Path(self.files.video), self.settings.fps, self.services.pulse)
+    def shared_details(self, metric: Metric) -> Details:
+        """What the suite adds to this metric's details, whether or not it can be measured."""
+        return {}
 
     @once
-    def pictures(self) -> "Pictures":
-        from worldatlas_eval.rollout.pictures import Pictures
+    def video(self) -> FrameSource:
+        return self._frames or Video(
+            Path(self.files.video), self.settings.fps, self.resources.pulse, self.resources.threads
+        )
 
-        return Pictures(self.video, self.settings, self.services)
+    @once
+    def frame_pass(self) -> FramePass:
+        return FramePass(self.video)
+
+    @once
+    def pictures(self) -> Pictures:
+        return Pictures(self.frame_pass, self.video.path, self.settings, self.resources)
 
     @once
     def track(self) -> Track:
@@ -65,9 +72,7 @@ class RolloutAnalysis:
         if self.files.poses:
             return read_track(self.files, video, self.settings)
         if self.estimates_poses:
-            from worldatlas_eval.rollout.estimated_track import estimate_track
-
-            return estimate_track(video, self._track_file, self.services.pulse)
+            return estimate_track(video, self._track_file, self.resources.pulse)
         raise NotApplicable(
             "missing_poses",
             f"No camera poses come with {video.path}. Add --estimate-poses to estimate them on the CPU, "
@@ -93,7 +98,7 @@ class RolloutAnalysis:
         """For rising track rows: the depth map, NaN where it is not valid, and the intrinsics on its grid."""
         source, cameras, (width, height) = self.depth, self.cameras, self.video.size
         for row, depth in zip(rows, source.maps(rows), strict=True):
-            self.services.pulse()
+            self.resources.pulse()
             if (width - height) * (depth.shape[1] - depth.shape[0]) < 0:
                 sizes = f"{depth.shape[1]} x {depth.shape[0]}, but {self.video.path} is {width} x {height}"
                 raise invalid(source.path, f"the depth is turned on its side: it is {sizes}.")
@@ -108,7 +113,7 @@ class RolloutAnalysis:
         for files in dict.fromkeys([self.files, msgspec.structs.replace(self.files, mask=None)]):
             try:
                 for depth in open_depth(files, self.track).maps(range(len(self.track.frames))):
-                    self.services.pulse()
+                    self.resources.pulse()
                     if len(valid := depth[~np.isnan(depth)]):
                         return float(np.percentile(valid, 25))
                 return None
@@ -117,77 +122,3 @@ class RolloutAnalysis:
                     raise
                 self._depth_errors.append(error)
         return None
-
-    @once
-    def journey(self) -> Journey:
-        def traced(scene_depth: float) -> Journey:
-            return trace_journey(self.track, self.video.frame_count, self.video.fps, scene_depth, self.settings)
-
-        _ = self.track
-        scene_depth = self.scene_depth if self.settings.translation_floor else None
-        journey = traced(scene_depth or 1.0)
-        # With unreadable depth the scale is a guess. It must not fail a journey that is a loop in a smaller scene.
-        if scene_depth is None and self._depth_errors and journey.gate_passed is False and traced(0).gate_passed:
-            raise self._depth_errors[-1]
-        return journey
-
-    @once
-    def pairs(self) -> list[Pair]:
-        """The scored pairs, by rising gap."""
-        if not self.journey.scored_pairs:
-            raise NotApplicable(
-                "too_few_frames", f"{self.video.path}: no two poses are {self.settings.min_gap_seconds:g} s apart."
-            )
-        return self.journey.scored_pairs
-
-    @once
-    def pair_frames(self) -> list["Comparison"]:
-        return [(int(self.track.frames[pair.first]), int(self.track.frames[pair.revisit])) for pair in self.pairs]
-
-    def per_pair(self, **columns: Sequence[Any]) -> list[dict[str, Any]]:
-        """The details' `per_pair`: what identifies each scored pair, and a value from each column."""
-        return [
-            {
-                "first_index": int(self.track.file_rows[pair.first]),
-                "revisit_index": int(self.track.file_rows[pair.revisit]),
-                "first_frame": first_frame,
-                "revisit_frame": revisit_frame,
-                "gap_seconds": pair.gap_seconds,
-                "pose_distance": pair.distance,
-            }
-            | dict(zip(columns, values, strict=True))
-            for pair, (first_frame, revisit_frame), *values in zip(
-                self.pairs, self.pair_frames, *columns.values(), strict=True
-            )
-        ]
-
-    def closed_loop_details(self) -> dict[str, Any]:
-        """What every metric that rests on the revisits reports."""
-        with suppress(NotApplicable):
-            details = {
-                "gate_passed": self.journey.gate_passed,
-                "pair_source": self.journey.pair_source,
-                "pose_source": self.track.source,
-            }
-            warnings = list(dict.fromkeys(error.message for error in self._depth_errors))
-            return details | self.track.notes | ({"warnings": warnings} if warnings else {})
-        return {"gate_passed": None, "pair_source": None, "pose_source": "estimated" if self.estimates_poses else None}
-
-
-def analyze_memory_rollout(
-    video: str | Path | RolloutFiles,
-    settings: Settings | Config | str | Path = "default",
-    *,
-    sample: Sample | None = None,
-    services: Services | None = None,
-    estimate_poses: bool = False,
-    track_file: CacheFile | None = None,
-) -> RolloutAnalysis:
-    """The one pass that the closed-loop metrics share. Nothing is read until it is asked for."""
-    if isinstance(settings, Config | str | Path):
-        settings = load_config(settings).settings
-    if not isinstance(video, RolloutFiles):
-        path = os.path.abspath(video)
-        video = SidecarFinder(os.path.dirname(path)).files_of(path)
-    sample = sample or completed(Sample(sample_id=Path(video.video).stem))
-    return RolloutAnalysis(video, sample, settings, services or Services(), estimate_poses, track_file)

@@ -11,10 +11,9 @@ from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.outdir import CacheFile, OutputError
 from worldatlas_eval.core.sampling import longer_side_to
 from worldatlas_eval.geometry.cameras import on_grid
-from worldatlas_eval.odometry import poses as odometry
 from worldatlas_eval.odometry import tracking
+from worldatlas_eval.readers.frames import FrameSource
 from worldatlas_eval.readers.track import Track
-from worldatlas_eval.readers.video import Video
 
 TRACKED_FPS = 8
 # A short clip packs its loop into few frames, so it needs all of them.
@@ -27,7 +26,7 @@ class _Estimate(msgspec.Struct):
     notes: dict[str, Any]
 
 
-def estimate_track(video: Video, stored: CacheFile | None, pulse: Callable[[], None]) -> Track:
+def estimate_track(video: FrameSource, stored: CacheFile | None, pulse: Callable[[], None]) -> Track:
     if not (estimate := stored and stored.read(_Estimate)):
         estimate = _estimate(video, pulse)
         if stored:
@@ -38,14 +37,14 @@ def estimate_track(video: Video, stored: CacheFile | None, pulse: Callable[[], N
     return Track(poses, frames, "estimated", frames, len(poses), cameras, {"pose_estimate": estimate.notes})
 
 
-def _estimate(video: Video, pulse: Callable[[], None]) -> _Estimate:
+def _estimate(video: FrameSource, pulse: Callable[[], None]) -> _Estimate:
+    from worldatlas_eval.odometry import poses as odometry  # scipy takes 0.3 s to import
+
     size = longer_side_to(video.size, tracking.LONG_SIDE)
     step = max(min(round(video.fps / TRACKED_FPS), video.frame_count // MIN_TRACKED_FRAMES), 1)
-    frames = (
-        (number, frame.grey(size))
-        for number, frame in enumerate(video.all_frames())
-        if number % step == 0 or number == video.frame_count - 1
-    )
+    frames: list[tuple[int, Any]] = []
+    numbers = {*range(0, video.frame_count, step), video.frame_count - 1}
+    video.play(numbers, frames.clear, lambda number, frame: frames.append((number, frame.grey(size))))
     try:
         found = odometry.estimate_poses(list(tracking.follow_corners(frames)), size, video.fps, pulse)
     except odometry.TrackingLost as lost:

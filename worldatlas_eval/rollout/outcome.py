@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from worldatlas_eval.core.errors import TRANSIENT
-from worldatlas_eval.core.manifest import Sample
 from worldatlas_eval.core.outdir import CacheFile
 from worldatlas_eval.core.records import Reason, Status
+from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.readers.sidecars import RolloutFiles
 

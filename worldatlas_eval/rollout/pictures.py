@@ -1,23 +1,25 @@
-"""Comparing frames of one video. Each frame is decoded, embedded and described once."""
+"""Comparing frames of one video at full size. Each frame is decoded, embedded and described once."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from worldatlas_eval.core.arrays import Floats, Image
+from worldatlas_eval.core.arrays import Array, Floats, Image
 from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.registry import all_networks
 from worldatlas_eval.core.settings import Settings
-from worldatlas_eval.imaging import appearance, matching, ssim
-from worldatlas_eval.readers.video import Frame, Video
-from worldatlas_eval.rollout.resources import Services
+from worldatlas_eval.imaging import appearance, matching
+from worldatlas_eval.readers.frames import Frame
+from worldatlas_eval.rollout.frame_pass import FramePass, KeptFrames
+from worldatlas_eval.rollout.once import Memo
+from worldatlas_eval.rollout.resources import Resources
 
 # Two frame numbers, the earlier first.
 Comparison: TypeAlias = tuple[int, int]
-# SIFT's pyramid: 11 float32 layers at twice the width and height, and a third more for the smaller octaves.
-SIFT_BYTES_PER_PIXEL = 11 * 4 * 4 * 4 // 3
 
 
 class View(NamedTuple):
@@ -34,108 +36,71 @@ class Matches(NamedTuple):
 
 
 class Pictures:
-    def __init__(self, video: Video, settings: Settings, services: Services) -> None:
-        self._video, self._settings, self._services = video, settings, services
-        self._expected: set[int] = set()
-        self._to_embed: list[Comparison] = []
+    def __init__(self, frame_pass: FramePass, name: Path, settings: Settings, resources: Resources) -> None:
+        self._pass, self._name, self._settings, self._resources = frame_pass, name, settings, resources
+        self._requests: dict[frozenset[int], KeptFrames] = {}
         self._frames: dict[int, Frame] = {}
-        self._embeddings: dict[View, tuple[Callable[[], list[Floats]], int]] = {}
-        self._ssim: dict[Comparison, float] = {}
+        self._features: dict[str, dict[View, Array]] = defaultdict(dict)
+        self._embedding: dict[str, threading.Lock] = {}
+        self._ssim = Memo()
 
-    def expect(self, comparisons: Sequence[Comparison], embed: bool = False) -> None:
+    def expect(self, comparisons: Sequence[Comparison]) -> KeptFrames:
         """Announces frames that will be asked for, so that one pass over the video gets them all."""
-        self._expected.update(number for comparison in comparisons for number in comparison)
-        self._to_embed += comparisons if embed else []
+        numbers = frozenset(number for comparison in comparisons for number in comparison)
+        self._pass.announce(request := self._requests.setdefault(numbers, KeptFrames(numbers)))
+        return request
 
     def views(self, comparisons: Sequence[Comparison]) -> list[tuple[View, View]]:
-        self.expect(comparisons)
-        self._frames |= self._video.read(self._expected - self._frames.keys())
-        if self._to_embed:
-            # The network then works while this process goes on to other metrics.
-            embed, self._to_embed = self._to_embed, []
-            self._start_embedding(_distinct(self.views(embed)))
-        return [(View(a, self._frames[a].size), View(b, self._frames[a].size)) for a, b in comparisons]
+        numbers = {number for comparison in comparisons for number in comparison}
+        covering = [announced for announced in list(self._requests) if numbers <= announced]
+        request = self._requests[min(covering, key=len)] if covering else self.expect(comparisons)
+        self._pass.feed(request)
+        self._frames.update(frames := request.frames)
+        return [(View(a, frames[a].size), View(b, frames[a].size)) for a, b in comparisons]
 
     def rgb(self, view: View) -> Image:
         return appearance.resized(self._frames[view.number].rgb(), view.size)
 
+    def features(self, network: str, comparisons: Sequence[Comparison]) -> list[tuple[Array, Array]]:
+        """What the network makes of each comparison's two frames."""
+        pairs, found = self.views(comparisons), all_networks()[network]
+        with self._embedding.setdefault(network, threading.Lock()):
+            known = self._features[network]
+            missing = [view for view in _distinct(pairs) if view not in known]
+            known.update(zip(missing, self._resources.features(found, self._settings, self.rgb, missing), strict=True))
+        for view in _distinct(pairs):
+            if not (np.isfinite(known[view]).all() and np.any(known[view])):
+                message = f"{found.title} gave all-zero or non-finite features for frame {view.number}"
+                raise NotApplicable("backend_failed", f"{self._name}: {message}. Check its weights file.")
+        return [(known[a], known[b]) for a, b in pairs]
+
     def dino_similarity(self, comparisons: Sequence[Comparison]) -> list[float]:
-        self.expect(comparisons, embed=True)
-        return [appearance.dino_similarity(*map(self._embedding, pair)) for pair in self.views(comparisons)]
+        return [appearance.cosine_similarity(*pair) for pair in self.features("dino", comparisons)]
 
     def ssim(self, comparisons: Sequence[Comparison]) -> list[float]:
-        missing = [comparison for comparison in comparisons if comparison not in self._ssim]
-        pairs = self.views(missing)
-        if pairs and self._services.offloads("ssim"):
-            means = self._services.start("ssim", [(self.rgb(a), self.rgb(b)) for a, b in pairs])()
-        else:
-            means = list(self.map(lambda pair: ssim.mean_ssim(*map(self.rgb, pair)), pairs))
-        self._ssim.update(zip(missing, map(appearance.clamp, means), strict=True))
-        return [self._ssim[comparison] for comparison in comparisons]
+        def mean(pair: tuple[View, View]) -> float:
+            return appearance.clamp(self._resources.ssim_map(*map(self.rgb, pair)).mean(dtype=np.float64))
+
+        return self._resources.map(lambda pair: self._ssim.get(pair, lambda: mean(pair)), self.views(comparisons))
 
     def lab_shifts(self, comparisons: Sequence[Comparison]) -> list[Floats]:
         """The change in mean (L, a, b)."""
-        mean = cache(lambda view: appearance.mean_lab(self.rgb(view)))
-        return [mean(b) - mean(a) for a, b in self.views(comparisons)]
-
-    def gram_distances(self, comparisons: Sequence[Comparison]) -> list[float]:
-        pairs = self.views(comparisons)
-        views = _distinct(pairs)
-        items = [(self.rgb(view), self._settings.texture_size) for view in views]
-        grams = dict(zip(views, self._services.start("vgg", items, self._settings.texture_weights)(), strict=True))
-        for view, gram in grams.items():
-            self._require_features(gram, view, "VGG19")
-        return [float(np.sum((grams[a] - grams[b]).astype(np.float64) ** 2)) for a, b in pairs]
+        views = _distinct(pairs := self.views(comparisons))
+        means = dict(
+            zip(views, self._resources.map(lambda view: appearance.mean_lab(self.rgb(view)), views), strict=True)
+        )
+        return [means[b] - means[a] for a, b in pairs]
 
     def sift_matches(self, comparisons: Sequence[Comparison]) -> list[Matches]:
-        pairs = self.views(comparisons)
-        uses = Counter(view for pair in pairs for view in pair)
-        views = list(uses)
-        found = self.map(lambda view: matching.sift_features(self.rgb(view)), views, SIFT_BYTES_PER_PIXEL)
-        features: dict[View, matching.Features] = {}
-        matches: list[Matches] = []
-        for view, described in zip(views, found, strict=True):
-            features[view] = described
-            # Each pair is matched as soon as it can be, so that few descriptors are held at once.
-            while len(matches) < len(pairs) and features.keys() >= set(pair := pairs[len(matches)]):
-                matches.append(self._match(features[pair[0]], features[pair[1]]))
-                uses.subtract(pair)
-                features = {view: kept for view, kept in features.items() if uses[view]}
-        return matches
+        views = _distinct(pairs := self.views(comparisons))
+        found = self._resources.map(lambda view: matching.sift_features(self.rgb(view)), views)
+        features = dict(zip(views, found, strict=True))
 
-    def map(self, function: Callable[[Any], Any], items: Sequence[Any], bytes_per_pixel: int = 0) -> Iterator[Any]:
-        pixels = max((frame.size[0] * frame.size[1] for frame in self._frames.values()), default=0)
-        return self._services.map(function, items, bytes_per_pixel * pixels)
+        def match(pair: tuple[View, View]) -> Matches:
+            first, revisit = (features[view] for view in pair)
+            return Matches(*matching.good_matches(first, revisit, self._resources.two_nearest), len(first.points))
 
-    def _match(self, first: matching.Features, revisit: matching.Features) -> Matches:
-        descriptors = first.descriptors, revisit.descriptors
-        if min(map(len, descriptors)) < 2:
-            neighbours = np.zeros((0, 3))
-        elif self._services.offloads("two_nearest"):
-            neighbours = self._services.start("two_nearest", [descriptors])()[0]
-        else:
-            neighbours = matching.two_nearest(*descriptors)
-        return Matches(*matching.good_matches(first.points, revisit.points, neighbours), len(first.points))
-
-    def _start_embedding(self, views: list[View]) -> None:
-        if views := [view for view in views if view not in self._embeddings]:
-            crops = list(self.map(lambda view: appearance.dino_crop(self.rgb(view)), views))
-            result = cache(self._services.start("dino", crops, self._settings.dino_weights))
-            self._embeddings |= {view: (result, place) for place, view in enumerate(views)}
-
-    def _embedding(self, view: View) -> Floats:
-        result, place = self._embeddings[view]
-        embedding = result()[place]
-        self._require_features(embedding, view, "DINOv2")
-        return embedding
-
-    def _require_features(self, features: Floats, view: View, network: str) -> None:
-        if not (np.isfinite(features).all() and features.any()):
-            raise NotApplicable(
-                "backend_failed",
-                f"{self._video.path}: {network} gave all-zero or non-finite features for frame {view.number}. "
-                "Check its weights file.",
-            )
+        return self._resources.map(match, pairs)
 
 
 def _distinct(pairs: Iterable[tuple[View, View]]) -> list[View]:

@@ -1,76 +1,117 @@
-"""What an analysis needs from the process it runs in: networks, spare cores, and someone to tell it is alive."""
+"""What a process offers the rollout that it is scoring: its threads, its device and its networks."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from worldatlas_eval.networks.weights import NETWORKS, fetch_weights
+from worldatlas_eval.core.arrays import Array, Floats, Image
+from worldatlas_eval.core.network import Model, Network
+from worldatlas_eval.core.settings import Settings
+from worldatlas_eval.imaging import matching, ssim
+from worldatlas_eval.networks.weights import fetch_weights, named_file
+from worldatlas_eval.rollout.once import Memo
 
 if TYPE_CHECKING:
-    from worldatlas_eval.networks.devices import Devices
+    from worldatlas_eval.networks.device import Device
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-# Items: a crop; (frame, shorter side); two frames; two sets of descriptors.
-Task: TypeAlias = Literal["dino", "vgg", "ssim", "two_nearest"]
-CPU_BATCH = 2
-
-_weights = cache(fetch_weights)
+PULSE_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
-class Runtime:
-    device: str
-    precision: str
+class Resources:
+    """torch is imported when the first network is loaded, and not before."""
 
-    @property
-    def on_gpu(self) -> bool:
-        return self.device != "cpu"
+    def __init__(
+        self,
+        device: str = "auto",
+        precision: str = "auto",
+        threads: int = 1,
+        place: int = 0,
+        pulse: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.threads = threads
+        self.pulse = pulse  # says that the work is not stuck
+        self._request = device, precision, place
+        self._pool = ThreadPoolExecutor(threads)
+        self._loaded = Memo()
+        self._torch: tuple[Device, ModuleType] | None = None  # the device, and the kernels that run on it
 
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Runs on the process's threads. `function` must not wait for anything that needs them too."""
 
-class Services:
-    """Does everything in this process, one step at a time. A run's workers have a subclass that shares the work."""
+        def with_pulse(item: Item) -> Result:
+            self.pulse()
+            return function(item)
 
-    def __init__(self, device: str = "auto", precision: str = "auto") -> None:
-        self._request = device, precision
+        return list(self._pool.map(with_pulse, items))
 
-    @cached_property
-    def _devices(self) -> "Devices":
-        from worldatlas_eval.networks.devices import Devices
+    def model(self, network: Network, settings: Settings) -> Model:
+        file = named_file(network, settings)
 
-        return Devices(*self._request)
+        def load() -> Model:
+            with self.patiently():
+                weights = fetch_weights(network, file)  # missing weights are noticed before torch is imported
+                return self._device().load(network, weights)
 
-    def runtime(self) -> Runtime:
-        return self._devices.runtime
+        return self._loaded.get((network.name, file), load)
 
-    def load(self, network: str, weights_file: str | None, after_import: Callable[[], None] = lambda: None) -> Runtime:
-        """Loads a network ahead of its first use. Missing weights are noticed before torch is imported."""
-        weights = _weights(NETWORKS[network], weights_file)
-        devices = self._devices
-        after_import()
-        devices.load(network, weights)
-        return devices.runtime
+    def features(
+        self, network: Network, settings: Settings, frame_of: Callable[[Item], Image], items: Sequence[Item]
+    ) -> list[Array]:
+        """Batches never mix rollouts, so no score depends on what else is being scored."""
+        model, device = self.model(network, settings), self._device()
 
-    def start(self, task: Task, items: Sequence[Any], weights_file: str | None = None) -> Callable[[], list[Any]]:
-        """Starts a task on a device. Calling the result waits for it, and raises if it failed."""
+        def run(batch: Sequence[Item]) -> list[Array]:
+            return device.run(network, model, [network.prepare(frame_of(item), settings) for item in batch])
 
-        def result() -> list[Any]:
-            weights = _weights(NETWORKS[task], weights_file) if task in NETWORKS else None
-            return self._devices.run(task, weights, items)
+        size = device.batch_size(network)
+        batches = self.map(run, (items[start : start + size] for start in range(0, len(items), size)))
+        return [features for batch in batches for features in batch]
 
-        return result
+    def runtime(self, network: Network) -> tuple[str, str] | None:
+        """Where the network runs, and in what precision."""
+        return (str(self._torch[0].device), self._torch[0].precision(network)) if self._torch else None
 
-    def offloads(self, task: Task) -> bool:
-        """Whether SSIM, or matching, is faster on the device than in this process."""
-        return False
+    def ssim_map(self, one: Image, other: Image) -> Floats:
+        if not (self._torch and self._torch[0].is_gpu):
+            return ssim.ssim_map(one, other)
+        device, kernels = self._torch
+        with device.in_use():
+            found: Floats = kernels.ssim_map(one, other, device.device)
+        return found
 
-    def map(
-        self, function: Callable[[Item], Result], items: Sequence[Item], scratch_bytes: int = 0
-    ) -> Iterator[Result]:
-        """Applies `function`, which needs `scratch_bytes` while it runs, on as many cores as can be spared."""
-        return map(function, items)
+    def two_nearest(self, queries: Array, candidates: Array) -> Any:
+        """Exact either way. torch is faster, but not by enough to be imported for it."""
+        if not self._torch:
+            return matching.two_nearest(queries, candidates)
+        device, kernels = self._torch
+        with device.in_use():
+            return kernels.two_nearest(queries, candidates, device.device)
 
-    def pulse(self) -> None:
-        """Says that the work is not stuck."""
+    @contextmanager
+    def patiently(self) -> Iterator[None]:
+        """For imports and downloads, which may take minutes and cannot report their progress."""
+        done = threading.Event()
+
+        def keep_pulsing() -> None:
+            while not done.wait(PULSE_SECONDS):
+                self.pulse()
+
+        threading.Thread(target=keep_pulsing, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    def _device(self) -> "Device":
+        def start() -> "Device":
+            from worldatlas_eval.networks import device, kernels
+
+            self._torch = device.Device(*self._request), kernels
+            return self._torch[0]
+
+        return self._loaded.get("device", start)

@@ -6,8 +6,8 @@ import msgspec
 
 from worldatlas_eval.core.outdir import CacheFile, OutDir, short_hash
 from worldatlas_eval.readers.sidecars import RolloutFiles
+from worldatlas_eval.rollout.identity import Identity
 from worldatlas_eval.rollout.outcome import Outcome
-from worldatlas_eval.run.identity import Identity
 
 # So that a night on which a disk was away, or a run with other settings, costs no rescoring afterwards.
 OUTCOMES_KEPT = 4
@@ -17,10 +17,10 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     identity: Identity  # the inputs as they were last seen
     outcomes: dict[str, dict[str, Outcome]]  # by metric and key, oldest first
 
-    def current(self, identity: Identity, recipes: Mapping[str, str]) -> dict[str, Outcome]:
-        """The outcomes that hold for these inputs and recipes."""
-        stored = ((name, self.outcomes[name]) for name in recipes if name in self.outcomes)
-        return {name: found for name, by_key in stored if (found := by_key.get(identity.key(name, recipes[name])))}
+    def current(self, identity: Identity, keys: Mapping[str, str]) -> dict[str, Outcome]:
+        """The outcomes that hold for these inputs and cache keys."""
+        stored = ((name, self.outcomes[name]) for name in keys if name in self.outcomes)
+        return {name: found for name, by_key in stored if (found := by_key.get(identity.key(name, keys[name])))}
 
     def lasting_keys(self) -> frozenset[str]:
         return frozenset(key for by_key in self.outcomes.values() for key, one in by_key.items() if not one.transient)
@@ -42,15 +42,13 @@ class Cache:
                     del by_key[key]
         return entry
 
-    def store(
-        self, sample_id: str, identity: Identity, new: Mapping[str, Outcome], recipes: Mapping[str, str]
-    ) -> Entry:
+    def store(self, sample_id: str, identity: Identity, new: Mapping[str, Outcome], keys: Mapping[str, str]) -> Entry:
         """Adds outcomes to those that are there, which another run may have just written."""
         with self._out.locked(f"{self._model}/cache"):
             earlier = self.load(sample_id, identity.files)
             entry = Entry(identity, earlier.outcomes if earlier else {})
             for name, outcome in new.items():
-                key = identity.key(name, recipes[name])
+                key = identity.key(name, keys[name])
                 kept = {other: one for other, one in entry.outcomes.get(name, {}).items() if not one.transient}
                 if not (outcome.transient and key in kept):
                     kept.pop(key, None)

@@ -1,5 +1,6 @@
 """The same jobs on a dask.distributed cluster. Workers read the rollouts; only the client writes scores."""
 
+import multiprocessing
 import threading
 import uuid
 from collections.abc import Generator, Sequence
@@ -10,20 +11,20 @@ from worldatlas_eval.core.extras import import_distributed
 from worldatlas_eval.core.hardware import usable_cores
 from worldatlas_eval.core.records import Reason
 from worldatlas_eval.core.version import __version__
+from worldatlas_eval.rollout.identity import identify
 from worldatlas_eval.rollout.outcome import unmeasured
-from worldatlas_eval.run.engine import Engine, EngineOptions
-from worldatlas_eval.run.identity import identify
-from worldatlas_eval.run.jobs import Job, JobResult, run_job
+from worldatlas_eval.run.jobs import Job, JobResult, run_job, use_networks
+from worldatlas_eval.run.pool import Pool, PoolOptions
 
 CONNECT_SECONDS = 15
 
-# On a Dask worker: the engine of each run in progress, so that its networks are loaded once.
-_engines: dict[str, Engine] = {}
-_engines_lock = threading.Lock()
+# On a Dask worker: each run's pool. If the client is killed, the pool's processes end once they are idle.
+_pools: dict[str, Pool] = {}
+_pools_lock = threading.Lock()
 
 
 def run_on_cluster(
-    address: str, jobs: Sequence[Job], options: EngineOptions
+    address: str, jobs: Sequence[Job], options: PoolOptions
 ) -> Generator[tuple[Job, JobResult], None, None]:
     distributed = import_distributed()
     try:
@@ -45,7 +46,7 @@ def run_on_cluster(
     finally:
         with suppress(Exception):  # the scheduler may be gone
             client.cancel(list(pending))
-            client.run(_close_engine, run, on_error="ignore")
+            client.run(_close_pool, run, on_error="ignore")
         client.close()
 
 
@@ -56,16 +57,17 @@ def _failure(job: Job, error: Exception) -> JobResult:
     return JobResult(identity, dict.fromkeys(request.metrics, unmeasured(reason)))
 
 
-def _run(job: Job, options: EngineOptions, run: str, version: str) -> JobResult:
+def _run(job: Job, options: PoolOptions, run: str, version: str) -> JobResult:
     if version != __version__:
         raise WaEvalError(f"a worker has wa-eval {__version__}, and the client has {version}")
-    with _engines_lock:
-        if run not in _engines:
+    with _pools_lock:
+        if run not in _pools:
             threads = import_distributed().get_worker().state.nthreads
-            _engines[run] = Engine(options, min(threads, usable_cores()))
-    return run_job(job, _engines[run])
+            multiprocessing.current_process().daemon = False  # a nanny's workers may otherwise have no children
+            _pools[run] = Pool(options, threads, use_networks([job]), min(threads, usable_cores()))
+    return run_job(job, _pools[run])
 
 
-def _close_engine(run: str) -> None:
-    if engine := _engines.pop(run, None):
-        engine.close()
+def _close_pool(run: str) -> None:
+    if pool := _pools.pop(run, None):
+        pool.close()

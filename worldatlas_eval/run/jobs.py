@@ -1,32 +1,28 @@
-"""The unit of work: a rollout in, its outcomes out. A laptop, a shard and a cluster all run this."""
+"""A job: the metrics of one rollout that the cache does not have. A laptop, a shard and a cluster all run these."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
-from worldatlas_eval.core.hardware import usable_cores
 from worldatlas_eval.core.outdir import CacheFile, OutDir
 from worldatlas_eval.core.records import Reason
+from worldatlas_eval.core.registry import all_metrics
+from worldatlas_eval.rollout.evaluate import evaluate
+from worldatlas_eval.rollout.identity import Identity, identify
 from worldatlas_eval.rollout.outcome import Outcome, Request, unmeasured
-from worldatlas_eval.run.cache_keys import ESTIMATOR_REVISION
-from worldatlas_eval.run.engine import Engine, EngineOptions
-from worldatlas_eval.run.identity import Identity, identify
-
-Work = TypeVar("Work")
-Done = TypeVar("Done")
+from worldatlas_eval.run.cache_keys import ODOMETRY_REVISION
+from worldatlas_eval.run.pool import Pool, WorkerLost
 
 
 @dataclass(frozen=True)
 class Job:
     model: str
     request: Request
-    recipes: Mapping[str, str] = field(default_factory=dict)
+    keys: Mapping[str, str] = field(default_factory=dict)  # each metric's cache key, without its files
     known: Identity | None = None  # the inputs as the cache last saw them
-    cached: frozenset[str] = frozenset()  # the keys of outcomes that need not be made again
+    cached: frozenset[str] = frozenset()  # the full keys of outcomes that need not be made again
     out: OutDir | None = None  # where estimated tracks are kept
 
 
@@ -36,34 +32,31 @@ class JobResult:
     outcomes: dict[str, Outcome]  # only what was computed
 
 
-def run_job(job: Job, engine: Engine) -> JobResult:
+def use_networks(jobs: Sequence[Job]) -> bool:
+    requests = (job.request for job in jobs)
+    return any(all_metrics()[name].networks_under(one.settings) for one in requests for name in one.metrics)
+
+
+def evaluated(request: Request, pool: Pool) -> dict[str, Outcome]:
+    try:
+        return pool.call(evaluate, request)
+    except WorkerLost as error:
+        return dict.fromkeys(request.metrics, unmeasured(Reason("worker_failed", f"{request.files.video}: {error}")))
+
+
+def run_job(job: Job, pool: Pool) -> JobResult:
     request = job.request
     identity = identify(request.files, request.sample, job.known)
-    missing = tuple(name for name in request.metrics if identity.key(name, job.recipes.get(name, "")) not in job.cached)
+    missing = tuple(name for name in request.metrics if identity.key(name, job.keys.get(name, "")) not in job.cached)
     if not missing:
         return JobResult(identity, {})
     video_hash = identity.states["video"].digest
-    name = f"tracks/{video_hash}-{request.settings.fps}-{ESTIMATOR_REVISION}"
+    name = f"tracks/{video_hash}-{request.settings.fps}-{ODOMETRY_REVISION}"
     track_file = CacheFile(job.out, name) if job.out and video_hash else None
-    outcomes = engine.evaluate(msgspec.structs.replace(request, metrics=missing, track_file=track_file))
+    outcomes = evaluated(msgspec.structs.replace(request, metrics=missing, track_file=track_file), pool)
     if not identity.is_unchanged():
         if track_file:
             Path(track_file.path).unlink(missing_ok=True)
         reason = Reason("read_failed", f"{request.files.video}: its files changed while it was being scored.")
         outcomes = dict.fromkeys(missing, unmeasured(reason))
     return JobResult(identity, outcomes)
-
-
-def run_here(
-    perform: Callable[[Work, Engine], Done], work: Sequence[Work], options: EngineOptions, workers: int | None
-) -> Generator[tuple[Work, Done], None, None]:
-    """Each piece of work with its result, as it finishes."""
-    pool = ThreadPoolExecutor(workers or usable_cores())
-    with Engine(options) as engine:
-        try:
-            engine.require_device()
-            pending = {pool.submit(perform, piece, engine): piece for piece in work}
-            for future in as_completed(pending):
-                yield pending.pop(future), future.result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)

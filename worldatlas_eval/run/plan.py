@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from worldatlas_eval.core.errors import UsageError, unknown_name
-from worldatlas_eval.core.manifest import Sample, completed, is_plain_name, load_manifest
+from worldatlas_eval.core.errors import UsageError
+from worldatlas_eval.core.manifest import load_manifest
 from worldatlas_eval.core.outdir import RESERVED_NAMES
 from worldatlas_eval.core.records import Reason
+from worldatlas_eval.core.registry import suite_named
+from worldatlas_eval.core.sample import Sample, is_plain_name
+from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.readers.layout import VIDEO_SUFFIXES, ModelFolder, comparable, find_models
 from worldatlas_eval.readers.sidecars import RolloutFiles, SidecarFinder
-from worldatlas_eval.suites.memory_loop.loops import SUITE
 
 Paths: TypeAlias = str | Path | Sequence[str | Path]
 
@@ -39,8 +41,7 @@ class Model:
 def find_work(
     results: Paths, suite: str, manifest: str | Path | None, name: str | None, vipe_results: str | Path | None
 ) -> list[Model]:
-    if suite != SUITE:
-        raise UsageError(unknown_name("suite", suite, [SUITE]))
+    known = suite_named(suite)
     samples = load_manifest(manifest, suite) if manifest is not None else None
     stems = {comparable(sample.stem) for sample in samples} if samples else None
     paths = [results] if isinstance(results, str | os.PathLike) else list(results) or ["."]
@@ -50,15 +51,17 @@ def find_work(
             raise UsageError(f"--model names one model, but there are {len(folders)}: {_listed(folders)}.")
         folders[0].name = name
     _require_usable_names(folders)
-    models = [match(folder, samples, _vipe_folder(vipe_results, folder, len(folders))) for folder in folders]
+    models = [_match(known, folder, samples, _vipe_folder(vipe_results, folder, len(folders))) for folder in folders]
     if all(rollout.reason and rollout.reason.code == "missing_video" for model in models for rollout in model.rollouts):
         expected, found = models[0].rollouts[0].sample.stem, models[0].unmatched_videos[0]
         raise UsageError(f"No video matches the manifest. It expects names like {expected}.mp4, and found {found}.")
     return models
 
 
-def match(folder: ModelFolder, samples: Sequence[Sample] | None, vipe_results: str | None) -> Model:
-    samples = samples or [completed(Sample(sample_id=stem)) for stem in sorted(folder.videos)]
+def _match(suite: Suite, folder: ModelFolder, samples: Sequence[Sample] | None, vipe_results: str | None) -> Model:
+    samples = samples or [
+        suite.complete_sample(Sample(sample_id=stem, suite=suite.name)) for stem in sorted(folder.videos)
+    ]
     unmatched = dict(folder.videos)
     finder = SidecarFinder(str(folder.path), vipe_results)
     rollouts = []

@@ -13,16 +13,17 @@ from worldatlas_eval.core.outdir import DEFAULT_OUT, OutDir, OutputError
 from worldatlas_eval.core.problems import Problem, any_failure, problems_of
 from worldatlas_eval.core.progress import Progress, reported
 from worldatlas_eval.core.records import Reason, Record, Summary
-from worldatlas_eval.core.registry import select_metrics
-from worldatlas_eval.results.store import read_scores
+from worldatlas_eval.core.registry import select_metrics, suite_named
+from worldatlas_eval.core.sample import DEFAULT_SUITE
+from worldatlas_eval.results.store import read_scores, require_replaceable
 from worldatlas_eval.rollout.outcome import Request
 from worldatlas_eval.run.cache import Cache
-from worldatlas_eval.run.cache_keys import Recipes
-from worldatlas_eval.run.engine import EngineOptions
-from worldatlas_eval.run.jobs import Job, JobResult, run_here, run_job
+from worldatlas_eval.run.cache_keys import CacheKeys
+from worldatlas_eval.run.cluster import run_on_cluster
+from worldatlas_eval.run.jobs import Job, JobResult, run_job, use_networks
 from worldatlas_eval.run.plan import Model, Paths, Rollout, find_work, notices_of
-from worldatlas_eval.run.write_results import Gatherer
-from worldatlas_eval.suites.memory_loop.loops import SUITE
+from worldatlas_eval.run.pool import Pool, PoolOptions
+from worldatlas_eval.run.write_results import ResultWriter
 
 
 @dataclass
@@ -47,7 +48,7 @@ class ScoreRun:
 def score(
     results: Paths = ".",
     *,
-    suite: str = SUITE,
+    suite: str = DEFAULT_SUITE,
     manifest: str | Path | None = None,
     config: str | Path | Config = "default",
     metrics: str | Iterable[str] | None = None,
@@ -64,21 +65,23 @@ def score(
     scheduler: str | None = None,
     dino_weights: str | Path | None = None,
     texture_weights: str | Path | None = None,
-    stall_seconds: float = EngineOptions.stall_seconds,
+    stall_seconds: float = PoolOptions.stall_seconds,
     progress: Progress | None = None,
 ) -> ScoreRun:
     """Scores every rollout that has changed, and writes each model's scores.jsonl and summary.json.
 
     The arguments are the options of `wa-eval score`. Raises UsageError before any work if one is wrong.
     """
-    options = EngineOptions(device, precision, stall_seconds)
-    require_positive(limit=limit, workers=workers)
+    options = PoolOptions(device, precision, workers, stall_seconds)
+    if limit is not None and limit < 1:
+        raise UsageError("--limit must be 1 or more.")
     share = _parse_shard(shard)
     resolved = with_weights(load_config(config), dino_weights, texture_weights)
-    names = tuple(metric.name for metric in select_metrics(metrics))
+    names = tuple(metric.name for metric in select_metrics(metrics, suite))
     models = find_work(results, suite, manifest, model, vipe_results)
     folder = _prepared(out)
-    recipes = Recipes(resolved, precision, folder)
+    require_replaceable(folder.path, [one.name for one in models], suite)
+    keys = CacheKeys(resolved, precision, folder, suite)
 
     chosen = [(one, rollout) for one in models for rollout in _first(one, limit)][share]
     run = ScoreRun(folder.path, notices=list(notices_of(models)))
@@ -88,36 +91,30 @@ def score(
         assert rollout.files
         estimated = estimate_poses and not rollout.files.poses
         request = Request(rollout.files, rollout.sample, resolved.settings, names, estimated)
-        job, reasons[one.name, rollout.sample.sample_id] = _job(one.name, request, folder, recipes, cache)
+        job, reasons[one.name, rollout.sample.sample_id] = _job(one.name, request, folder, keys, cache)
         jobs += [job] if job else []
 
-    with closing(_execute(jobs, options, workers, scheduler, progress)) as finished:
-        for job, result in finished:
+    with closing(_execute(jobs, options, scheduler, run.notices)) as finished:
+        for job, result in reported(finished, len(jobs), progress):
             sample_id = job.request.sample.sample_id
-            entry = Cache(folder, job.model).store(sample_id, result.identity, result.outcomes, job.recipes)
-            outcomes = entry.current(result.identity, job.recipes) | result.outcomes
+            entry = Cache(folder, job.model).store(sample_id, result.identity, result.outcomes, job.keys)
+            outcomes = entry.current(result.identity, job.keys) | result.outcomes
             reasons[job.model, sample_id] = {name: outcomes[name].reason for name in names if name in outcomes}
             run.computed += bool(result.outcomes)
     run.reused = len(chosen) - run.computed
 
     if not shard:
         total = len({rollout.sample.sample_id for one in models for rollout in one.rollouts})
-        gatherer = Gatherer(folder, resolved, recipes, names, estimate_poses, total)
+        writer = ResultWriter(folder, suite_named(suite), resolved, keys, names, estimate_poses, total)
         for one in models:
-            run.summaries[one.name], notices = gatherer.gather(one)
+            run.summaries[one.name], notices = writer.write(one)
             run.notices += notices
             for rollout in one.rollouts:
                 if rollout.reason:
                     reasons[one.name, rollout.sample.sample_id] = dict.fromkeys(names, rollout.reason)
-        run.notices += gatherer.left_behind(models)
+        run.notices += writer.left_behind(models)
     run.problems = [problem for key in sorted(reasons) for problem in problems_of(*key, reasons[key])]
     return run
-
-
-def require_positive(**options: int | None) -> None:
-    for name, value in options.items():
-        if value is not None and value < 1:
-            raise UsageError(f"--{name} must be 1 or more.")
 
 
 def _parse_shard(shard: str | None) -> slice:
@@ -144,10 +141,10 @@ def _first(model: Model, limit: int | None) -> list[Rollout]:
 
 
 def _job(
-    model: str, request: Request, out: OutDir, recipes: Recipes, use_cache: bool
+    model: str, request: Request, out: OutDir, all_keys: CacheKeys, use_cache: bool
 ) -> tuple[Job | None, dict[str, Reason | None]]:
     """The work that the rollout needs or, if it needs none, the reasons of its cached metrics."""
-    keys = {name: recipes.keys(request.estimate_poses)[name] for name in request.metrics}
+    keys = {name: all_keys.of(request.estimate_poses)[name] for name in request.metrics}
     entry = Cache(out, model).load(request.sample.sample_id, request.files) if use_cache else None
     if not entry:
         return Job(model, request, keys, out=out if use_cache else None), {}
@@ -159,15 +156,11 @@ def _job(
 
 
 def _execute(
-    jobs: Sequence[Job], options: EngineOptions, workers: int | None, scheduler: str | None, progress: Progress | None
+    jobs: Sequence[Job], options: PoolOptions, scheduler: str | None, notices: list[str]
 ) -> Generator[tuple[Job, JobResult], None, None]:
-    if not jobs:
-        return
-    if scheduler:
-        from worldatlas_eval.run.cluster import run_on_cluster
-
-        running = run_on_cluster(scheduler, jobs, options)
-    else:
-        running = run_here(run_job, jobs, options, workers)
-    with closing(running):
-        yield from reported(running, len(jobs), progress)
+    if jobs and scheduler:
+        yield from run_on_cluster(scheduler, jobs, options)
+    elif jobs:
+        with Pool(options, len(jobs), use_networks(jobs)) as pool:
+            notices += pool.notices
+            yield from pool.each(run_job, jobs)

@@ -1,16 +1,17 @@
 """Forgetting curves: fidelity against the time between two visits."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 import numpy as np
 from markupsafe import Markup
+from msgspec import Raw
 
+from worldatlas_eval.core.records import Record
 from worldatlas_eval.panels.svg import Plot, Point
-from worldatlas_eval.results.aggregate import ScoreTable
 
 FIDELITY = "memory_revisit_fidelity"
 BINS = 12
@@ -33,15 +34,22 @@ class PooledCurve:
     band: list[Point]  # the outline of the middle half
 
 
-def pooled_curves(tables: dict[str, ScoreTable]) -> dict[str, PooledCurve]:
-    """Over each model's rollouts that passed the gate: without a revisit, a gap measures no memory."""
+def pooled_charts(records: Mapping[str, Sequence[Record[Raw]]]) -> dict[str, tuple[str, str]]:
+    curves = _pooled_curves(records)
+    counts = {name: curve.rollouts for name, curve in curves.items()}
+    return {
+        name: (_pooled_chart(name, curves), f"{count} rollout{'s' * (count != 1)}") for name, count in counts.items()
+    }
+
+
+def _pooled_curves(records: Mapping[str, Sequence[Record[Raw]]]) -> dict[str, PooledCurve]:
     rollouts = {
         name: [
-            msgspec.json.decode(record.metrics[FIDELITY].details, type=_Pairs).per_pair
-            for record, gate, score in zip(table.records, table.gates, table.scores(FIDELITY), strict=True)
-            if gate and score is not None
+            msgspec.json.decode(result.details, type=_Pairs).per_pair
+            for record in listed
+            if (result := record.metrics.get(FIDELITY)) and result.raw is not None
         ]
-        for name, table in tables.items()
+        for name, listed in records.items()
     }
     curves = {}
     for name, listed in rollouts.items():
@@ -63,7 +71,7 @@ def _ranges(points: Iterable[Point]) -> tuple[Point, Point]:
     )
 
 
-def pooled_chart(name: str, curves: dict[str, PooledCurve]) -> Markup:
+def _pooled_chart(name: str, curves: dict[str, PooledCurve]) -> Markup:
     """One model's curve, over the others in grey."""
     ranges = _ranges(point for curve in curves.values() for point in curve.band + curve.mean)
     plot = Plot(f"Forgetting curve of {name}", *ranges, width=320, height=210)

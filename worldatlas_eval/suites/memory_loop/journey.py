@@ -1,12 +1,33 @@
 """What the track alone says: whether the camera left and came back, and which frames to compare."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from worldatlas_eval.core.settings import Settings
+from msgspec import Meta
+
+from worldatlas_eval.core.settings import NonNegative, Positive, Settings, Share
 from worldatlas_eval.geometry.revisits import Pair, PoseSpace, find_pairs, thin_by_gap
 from worldatlas_eval.readers.track import Track
 
 MIN_COVERAGE = 0.9
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairSettings(Settings):
+    rotation_weight: NonNegative
+    translation_floor: NonNegative
+    min_gap_seconds: Positive
+    max_pair_distance: Positive
+    min_excursion_factor: Positive
+    min_departure_factor: NonNegative
+    max_scored_pairs: Annotated[int, Meta(ge=2, le=1000)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class OverlapSettings(PairSettings):
+    """For the metrics that compare only what both visits saw."""
+
+    min_comparable_share: Share
 
 
 @dataclass(frozen=True)
@@ -34,7 +55,7 @@ class Journey:
         return "pose_revisit" if self.returned else "nearest_pose_fallback"
 
 
-def trace_journey(track: Track, frame_count: int, fps: float, scene_depth: float, settings: Settings) -> Journey:
+def trace_journey(track: Track, frame_count: int, fps: float, scene_depth: float, settings: PairSettings) -> Journey:
     space = PoseSpace(track.poses, settings.translation_floor * scene_depth, settings.rotation_weight)
     near = settings.max_pair_distance
     strict, nearest = find_pairs(

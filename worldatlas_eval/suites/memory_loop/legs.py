@@ -1,19 +1,45 @@
 """The two legs of a rollout as point clouds."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from msgspec import Meta
 
 from worldatlas_eval.core.arrays import Floats
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.sampling import spread
-from worldatlas_eval.core.settings import Settings
+from worldatlas_eval.core.settings import NonNegative, Positive, Settings
 from worldatlas_eval.geometry.clouds import CloudScore, Icp, TooFewPoints, sample_depth, score_point_cloud_memory
 from worldatlas_eval.geometry.revisits import longest_episode
-from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
 
 MIN_ROWS_TO_HALVE = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class DepthSettings(Settings):
+    max_depth_ratio: Annotated[float, Meta(ge=1, le=1e12)] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CloudSettings(DepthSettings):
+    max_frames_per_segment: Annotated[int, Meta(ge=1, le=1000)]
+    max_points_per_frame: Annotated[int, Meta(ge=1, le=10_000_000)]
+    voxel_size: NonNegative
+    alignment: Literal["trimmed_icp", "none"]
+    centroid_align: bool
+    icp_trim_fraction: Annotated[float, Meta(gt=0, le=1)]
+    icp_max_iterations: Annotated[int, Meta(ge=1, le=1000)]
+    icp_tolerance: NonNegative
+    icp_max_translation_ratio: NonNegative
+    icp_max_rotation_degrees: Annotated[float, Meta(ge=0, le=180)]
+    distance_threshold: Positive | None
+    distance_threshold_ratio: Positive
+
+    def __post_init__(self) -> None:
+        if self.centroid_align and self.alignment != "none":
+            raise ValueError("centroid_align needs `alignment: none`")
 
 
 @dataclass(frozen=True)
@@ -30,7 +56,7 @@ class Split:
         return observation.tolist(), (self.cut + spread(self.stop - self.cut, most)).tolist()
 
 
-def revisit_split(rollout: RolloutAnalysis) -> Split:
+def revisit_split(rollout: MemoryAnalysis) -> Split:
     """Out and back along the longest revisit, or the track's two halves if the gate did not pass."""
     journey, track = rollout.journey, rollout.track
     if episode := longest_episode(journey.space, journey.strict_pairs):
@@ -49,8 +75,7 @@ def revisit_split(rollout: RolloutAnalysis) -> Split:
     return Split(first, peak, last + 1, details)
 
 
-def leg_clouds(rollout: RolloutAnalysis, split: Split) -> tuple[Floats, Floats]:
-    settings = rollout.settings
+def leg_clouds(rollout: MemoryAnalysis, split: Split, settings: CloudSettings) -> tuple[Floats, Floats]:
     outbound, back = split.rows(settings.max_frames_per_segment)
     samples = [
         sample_depth(depth, camera, rollout.track.poses[row], settings.max_points_per_frame)
@@ -67,13 +92,14 @@ def leg_clouds(rollout: RolloutAnalysis, split: Split) -> tuple[Floats, Floats]:
     return observation, revisit
 
 
-def far_limit(z: Floats, settings: Settings) -> float:
+def far_limit(z: Floats, settings: DepthSettings) -> float:
     """The depth past which a point is taken for sky."""
     return settings.max_depth_ratio * float(np.percentile(z, 25)) if settings.max_depth_ratio else np.inf
 
 
-def compare_clouds(observation: Floats, revisit: Floats, rollout: RolloutAnalysis) -> CloudScore:
-    settings = rollout.settings
+def compare_clouds(
+    observation: Floats, revisit: Floats, rollout: MemoryAnalysis, settings: CloudSettings
+) -> CloudScore:
     icp = Icp(
         settings.icp_trim_fraction,
         settings.icp_max_iterations,
@@ -91,7 +117,7 @@ def compare_clouds(observation: Floats, revisit: Floats, rollout: RolloutAnalysi
             voxel_size=settings.voxel_size,
             distance_threshold=settings.distance_threshold,
             distance_threshold_ratio=settings.distance_threshold_ratio,
-            on_step=rollout.services.pulse,
+            on_step=rollout.resources.pulse,
         )
     except TooFewPoints as error:
         raise NotApplicable("too_few_points", f"{rollout.files.video}: {error}") from error
@@ -110,3 +136,8 @@ def cloud_details(score: CloudScore) -> dict[str, Any]:
         "common_visibility_conditioned": False,
         "estimator_independence_verified": False,
     }
+
+
+def explain_overlap(details: dict[str, Any], settings: Settings) -> str:
+    lost, new = 1 - details["retention"], 1 - details["precision"]
+    return f"{lost:.0%} of the first visit's points are lost, and {new:.0%} of the second's are new."

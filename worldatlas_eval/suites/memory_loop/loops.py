@@ -1,6 +1,9 @@
 """The six camera loops of the `memory_loop` suite."""
 
-SUITE = "memory_loop"
+import msgspec
+
+from worldatlas_eval.core.sample import Sample
+
 PAN_DEGREES = 30.0
 
 _OUT_AND_BACK = ("pan_right",) * 6 + ("pan_left",) * 6
@@ -29,3 +32,13 @@ PROMPT_SOURCE = "memory_loop_prompt"
 def loop_of(sample_id: str) -> str | None:
     """The loop named in an id of the form `memory-<loop>-<source>`."""
     return next((loop for loop in CAMERA_PATHS if sample_id.startswith(f"memory-{loop}-")), None)
+
+
+def completed(sample: Sample) -> Sample:
+    """Fills in the loop and its prompt, where the id or the camera path tells them."""
+    by_path = (name for name, steps in CAMERA_PATHS.items() if steps == sample.camera_path)
+    loop = sample.loop or loop_of(sample.sample_id) or loop_of(sample.stem) or next(by_path, None)
+    standard = PROMPTS.get(loop or "")
+    prompt = sample.prompt_target or standard
+    source = sample.prompt_source or (prompt and (PROMPT_SOURCE if prompt == standard else "prompt_target"))
+    return msgspec.structs.replace(sample, loop=loop, prompt_target=prompt, prompt_source=source)

@@ -11,6 +11,7 @@ from worldatlas_eval.readers.cloud_paths import named_cloud_paths
 from worldatlas_eval.readers.clouds import read_bundled_clouds, read_cloud
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.suites.memory_loop.legs import Split
+from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ def probe_source(rollout: RolloutAnalysis) -> GivenClouds | Split:
     rows = len(rollout.track.frames)
     if rows < 2:
         raise NotApplicable("too_few_frames", f"{files.poses} has one pose, which cannot be split.")
-    share, origin = first_run_share(files, rollout.sample, rollout.video.frame_count)
+    share, origin = first_run_share(
+        files, rollout.sample, CAMERA_PATHS.get(rollout.sample.loop or ""), rollout.video.frame_count
+    )
     cut = min(max(round(share * (rows - 1)), 1), rows - 1)
     details = {
         "split_source": "action_boundary",

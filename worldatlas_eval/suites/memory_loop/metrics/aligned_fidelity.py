@@ -1,17 +1,35 @@
-from __future__ import annotations
+"""Aligned fidelity."""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import Annotated
+
+import cv2
+import numpy as np
+from msgspec import Meta
 
 from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.core.registry import PAIR_SETTINGS, Score, metric, scored_pairs
-
-if TYPE_CHECKING:
-    from worldatlas_eval.core.settings import Settings
-    from worldatlas_eval.imaging.alignment import AlignedScore
-    from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.core.metric import Details, Score
+from worldatlas_eval.core.registry import metric
+from worldatlas_eval.core.sampling import longer_side_to
+from worldatlas_eval.geometry.cameras import on_grid
+from worldatlas_eval.geometry.depth_maps import shrunk_nearness
+from worldatlas_eval.imaging import alignment
+from worldatlas_eval.imaging.alignment import AlignedScore
+from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis, scored_pairs
+from worldatlas_eval.suites.memory_loop.journey import OverlapSettings
 
 # As a share of the scene's depth. Below it, a rotation alone brings two views together.
 LITTLE_BASELINE = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlignedSettings(OverlapSettings):
+    aligned_max_rotation_degrees: Annotated[float, Meta(ge=0, le=10)]
+    aligned_max_translation_ratio: Annotated[float, Meta(ge=0, le=0.5)]
+
+
+def _explain(details: Details, settings: AlignedSettings) -> str:
+    return f"Brought into one view, {details['comparable_share']:.0%} of each pair could be compared."
 
 
 @metric(
@@ -20,11 +38,12 @@ LITTLE_BASELINE = 0.05
     position=9,
     backend="warped_ssim",
     needs=("video", "poses", "intrinsics", "depth if any"),
-    settings=(*PAIR_SETTINGS, "min_comparable_share", "aligned_max_rotation_degrees", "aligned_max_translation_ratio"),
+    settings=AlignedSettings,
+    explain=_explain,
     frames=scored_pairs,
     tolerance=0.005,
 )
-def aligned_fidelity(rollout: RolloutAnalysis, settings: Settings) -> Score:
+def aligned_fidelity(rollout: MemoryAnalysis, settings: AlignedSettings) -> Score:
     """How alike a revisit looks once it is brought into the first visit's view."""
     results = _aligned_pairs(rollout, settings)
     shares = [result.comparable_share for result in results]
@@ -42,14 +61,7 @@ def aligned_fidelity(rollout: RolloutAnalysis, settings: Settings) -> Score:
     return Score(sum(counted) / len(counted), details)
 
 
-def _aligned_pairs(rollout: RolloutAnalysis, settings: Settings) -> list[AlignedScore]:
-    import cv2
-    import numpy as np
-
-    from worldatlas_eval.core.sampling import longer_side_to
-    from worldatlas_eval.geometry.cameras import on_grid
-    from worldatlas_eval.geometry.depth_maps import shrunk_nearness
-    from worldatlas_eval.imaging import alignment
+def _aligned_pairs(rollout: MemoryAnalysis, settings: AlignedSettings) -> list[AlignedScore]:
 
     poses, cameras, pictures = rollout.track.poses, rollout.cameras, rollout.pictures
     size = longer_side_to(rollout.video.size, alignment.LONG_SIDE)
@@ -78,4 +90,4 @@ def _aligned_pairs(rollout: RolloutAnalysis, settings: Settings) -> list[Aligned
         little_baseline = bool(np.linalg.norm(motion[:3, 3]) <= LITTLE_BASELINE * scene_depth)
         return alignment.aligned_score(first, revisit, motion, bounds, little_baseline)
 
-    return list(pictures.map(compare, range(len(views))))
+    return rollout.resources.map(compare, range(len(views)))

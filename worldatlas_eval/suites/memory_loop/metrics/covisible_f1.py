@@ -1,14 +1,32 @@
-from __future__ import annotations
+"""Covisible F1: each leg's surfaces against the other leg's depth maps."""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
 
 from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.core.registry import PAIR_SETTINGS, Score, metric
+from worldatlas_eval.core.metric import Details, Score
+from worldatlas_eval.core.registry import metric
+from worldatlas_eval.core.sampling import longer_side_to
+from worldatlas_eval.geometry.cameras import on_grid
+from worldatlas_eval.geometry.clouds import harmonic_mean
+from worldatlas_eval.geometry.covisibility import LONG_SIDE, VIEWS_PER_LEG, DepthView, judge_legs
+from worldatlas_eval.geometry.depth_maps import shrunk_nearness
+from worldatlas_eval.suites.memory_loop import legs
+from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
+from worldatlas_eval.suites.memory_loop.journey import OverlapSettings
 
-if TYPE_CHECKING:
-    from worldatlas_eval.core.settings import Settings
-    from worldatlas_eval.geometry.covisibility import DepthView
-    from worldatlas_eval.rollout.analysis import RolloutAnalysis
+
+@dataclass(frozen=True, kw_only=True)
+class CovisibleSettings(OverlapSettings, legs.DepthSettings):
+    covisible_tolerance: Annotated[float, Meta(gt=0, le=1)]
+
+
+def _explain(details: Details, settings: CovisibleSettings) -> str:
+    seen = f"Both legs had {details['comparable_share']:.0%} of the points in view."
+    return f"{seen} Of those, {legs.explain_overlap(details, settings)}"
 
 
 @metric(
@@ -17,15 +35,11 @@ if TYPE_CHECKING:
     position=10,
     backend="depth_covisibility",
     needs=("video", "poses", "depth", "intrinsics"),
-    settings=(*PAIR_SETTINGS, "min_comparable_share", "covisible_tolerance", "max_depth_ratio"),
+    settings=CovisibleSettings,
+    explain=_explain,
 )
-def covisible_f1(rollout: RolloutAnalysis, settings: Settings) -> Score:
+def covisible_f1(rollout: MemoryAnalysis, settings: CovisibleSettings) -> Score:
     """Whether the geometry that both legs had in view stayed where it was."""
-    import numpy as np
-
-    from worldatlas_eval.geometry.clouds import harmonic_mean
-    from worldatlas_eval.geometry.covisibility import judge_legs
-    from worldatlas_eval.suites.memory_loop import legs
 
     split = legs.revisit_split(rollout)
     outbound, back = _middles(split.start, split.cut), _middles(split.cut, split.stop)
@@ -52,19 +66,12 @@ def covisible_f1(rollout: RolloutAnalysis, settings: Settings) -> Score:
 
 def _middles(start: int, stop: int) -> list[int]:
     """The middle row of each equal stretch. The legs' touching ends would agree whatever the model remembers."""
-    from worldatlas_eval.geometry.covisibility import VIEWS_PER_LEG
 
     count = min(VIEWS_PER_LEG, stop - start)
     return [start + int((stretch + 0.5) * (stop - start) / count) for stretch in range(count)]
 
 
-def _depth_views(rollout: RolloutAnalysis, rows: list[int]) -> list[DepthView]:
-    import numpy as np
-
-    from worldatlas_eval.core.sampling import longer_side_to
-    from worldatlas_eval.geometry.cameras import on_grid
-    from worldatlas_eval.geometry.covisibility import LONG_SIDE, DepthView
-    from worldatlas_eval.geometry.depth_maps import shrunk_nearness
+def _depth_views(rollout: MemoryAnalysis, rows: list[int]) -> list[DepthView]:
 
     size, views = longer_side_to(rollout.video.size, LONG_SIDE), []
     for row, (depth, camera) in zip(rows, rollout.depth_views(rows), strict=True):

@@ -1,18 +1,39 @@
-from __future__ import annotations
+"""Geometric closure: SIFT matches against the geometry that the poses predict."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 
 from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.core.registry import PAIR_SETTINGS, Score, metric, scored_pairs
-
-if TYPE_CHECKING:
-    from worldatlas_eval.core.settings import Settings
-    from worldatlas_eval.geometry.closure import MatchedView
-    from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.core.metric import Details, Score
+from worldatlas_eval.core.registry import metric
+from worldatlas_eval.core.settings import Positive
+from worldatlas_eval.geometry import closure
+from worldatlas_eval.geometry.cameras import on_grid
+from worldatlas_eval.geometry.closure import MatchedView
+from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis, scored_pairs
+from worldatlas_eval.suites.memory_loop.journey import PairSettings
 
 # A first frame with this many keypoints would have matched, had its content been remembered.
 TEXTURED_KEYPOINTS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClosureSettings(PairSettings):
+    closure_model: Literal["best", "by_baseline"]
+    closure_unmatched: Literal["zero", "skip"]
+    closure_reference_width: Positive | None
+    min_sift_matches: Annotated[int, Meta(ge=1, le=400)]
+    epipolar_tau_pixels: Positive
+    reprojection_tau_pixels: Positive
+
+
+def _explain(details: Details, settings: ClosureSettings) -> str:
+    pairs = details["per_pair"]
+    matched = sum(pair["matches"] >= settings.min_sift_matches for pair in pairs)
+    return f"{matched} of {len(pairs)} pairs have enough matching features to test the geometry."
 
 
 @metric(
@@ -22,18 +43,13 @@ TEXTURED_KEYPOINTS = 100
     backend="sift_epipolar",
     experimental=False,
     needs=("video", "poses", "intrinsics"),
-    settings=(
-        *PAIR_SETTINGS,
-        *("closure_model", "closure_unmatched", "closure_reference_width"),
-        *("min_sift_matches", "epipolar_tau_pixels", "reprojection_tau_pixels"),
-    ),
+    settings=ClosureSettings,
+    explain=_explain,
     frames=scored_pairs,
     tolerance=0.005,
 )
-def geometric_closure(rollout: RolloutAnalysis, settings: Settings) -> Score:
+def geometric_closure(rollout: MemoryAnalysis, settings: ClosureSettings) -> Score:
     """Whether revisited features are where the poses say they should be."""
-    from worldatlas_eval.geometry.cameras import on_grid
-    from worldatlas_eval.geometry.closure import MatchedView
 
     poses, cameras, pictures = rollout.track.poses, rollout.cameras, rollout.pictures
     views, matches = pictures.views(rollout.pair_frames), pictures.sift_matches(rollout.pair_frames)
@@ -60,8 +76,9 @@ def geometric_closure(rollout: RolloutAnalysis, settings: Settings) -> Score:
     return Score(sum(scores) / len(scores), details)
 
 
-def _score_pair(a: MatchedView, b: MatchedView, pixel_scale: float, settings: Settings) -> dict[str, float | None]:
-    from worldatlas_eval.geometry import closure
+def _score_pair(
+    a: MatchedView, b: MatchedView, pixel_scale: float, settings: ClosureSettings
+) -> dict[str, float | None]:
 
     def agreement(pixels: float, tau: float) -> float:
         return math.exp(-pixels * pixel_scale / tau) if math.isfinite(pixels) else 0.0

@@ -1,17 +1,33 @@
-from __future__ import annotations
+"""Half-life: an exponential through fidelity against the time between visits."""
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta
 
 from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.core.registry import PAIR_SETTINGS, Score, metric, scored_pairs
+from worldatlas_eval.core.metric import Details, Score
+from worldatlas_eval.core.registry import metric
+from worldatlas_eval.core.settings import Positive, Share
+from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis, scored_pairs
+from worldatlas_eval.suites.memory_loop.decay import fit_decay
+from worldatlas_eval.suites.memory_loop.journey import PairSettings
 from worldatlas_eval.suites.memory_loop.metrics.revisit_fidelity import fidelity_by_pair
 
-if TYPE_CHECKING:
-    from worldatlas_eval.core.settings import Settings
-    from worldatlas_eval.rollout.analysis import RolloutAnalysis
-
 MIN_SCORE_RANGE = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class HalfLifeSettings(PairSettings):
+    half_life_min_points: Annotated[int, Meta(ge=3)]
+    half_life_min_r_squared: Share
+    half_life_reference_seconds: Positive
+
+
+def _explain(details: Details, settings: HalfLifeSettings) -> str:
+    fit = f"{details['floor']:.2f}, in {details['half_life_seconds']:.1f} s (R² {details['r_squared']:.2f})"
+    return f"Fidelity falls half-way to its floor, {fit}."
 
 
 @metric(
@@ -21,16 +37,14 @@ MIN_SCORE_RANGE = 0.02
     backend="exponential_fit",
     experimental=False,
     needs=("video", "poses"),
-    settings=(*PAIR_SETTINGS, "half_life_min_points", "half_life_min_r_squared", "half_life_reference_seconds"),
-    uses_dino=True,
+    settings=HalfLifeSettings,
+    explain=_explain,
+    networks=("dino",),
     frames=scored_pairs,
     tolerance=0.02,
 )
-def half_life(rollout: RolloutAnalysis, settings: Settings) -> Score:
+def half_life(rollout: MemoryAnalysis, settings: HalfLifeSettings) -> Score:
     """How long fidelity takes to fall half-way to its floor."""
-    import numpy as np
-
-    from worldatlas_eval.suites.memory_loop.decay import fit_decay
 
     scores = np.array(fidelity_by_pair(rollout)["score"])
     gaps = np.array([pair.gap_seconds for pair in rollout.pairs])

@@ -1,28 +1,48 @@
-from __future__ import annotations
+"""Rendering recovery: mean colour, and optionally texture, on the scored pairs."""
 
 import math
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from worldatlas_eval.core.registry import PAIR_SETTINGS, Score, metric, scored_pairs
+import numpy as np
+from msgspec import Meta
 
-if TYPE_CHECKING:
-    from worldatlas_eval.core.settings import Settings
-    from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.core.metric import Details, Score
+from worldatlas_eval.core.numbers import mean
+from worldatlas_eval.core.registry import metric
+from worldatlas_eval.core.settings import Positive
+from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis, scored_pairs
+from worldatlas_eval.suites.memory_loop.journey import PairSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class RenderingSettings(PairSettings):
+    lightness_tau: Positive
+    chroma_tau: Positive
+    texture_model: Literal["vgg19"] | None
+    texture_size: Annotated[int, Meta(ge=16, le=2048)]
+    gram_tau: Positive
+
+
+def _explain(details: Details, settings: RenderingSettings) -> str:
+    light, colour = (mean(pair[part] for pair in details["per_pair"]) for part in ("lightness_score", "chroma_score"))
+    return f"Lightness scores {light:.2f}, and colour {colour:.2f}."
 
 
 @metric(
     "memory_rendering_recovery",
     title="Rendering",
     position=5,
-    backend="cielab",
-    texture_backend="cielab_gram",
+    backend=lambda settings: "cielab_gram" if settings.texture_model else "cielab",
     experimental=False,
     needs=("video", "poses"),
-    settings=(*PAIR_SETTINGS, "lightness_tau", "chroma_tau", "texture_model", "texture_size", "gram_tau"),
+    settings=RenderingSettings,
+    explain=_explain,
+    networks=lambda settings: ("vgg",) if settings.texture_model else (),
     frames=scored_pairs,
     tolerance=0.001,
 )
-def rendering_recovery(rollout: RolloutAnalysis, settings: Settings) -> Score:
+def rendering_recovery(rollout: MemoryAnalysis, settings: RenderingSettings) -> Score:
     """Whether light and colour, and optionally texture, come back as they were."""
     shifts = rollout.pictures.lab_shifts(rollout.pair_frames)
     terms = {
@@ -30,7 +50,8 @@ def rendering_recovery(rollout: RolloutAnalysis, settings: Settings) -> Score:
         "chroma_score": [math.exp(-math.hypot(*shift[1:]) / settings.chroma_tau) for shift in shifts],
     }
     if settings.texture_model:
-        distances = rollout.pictures.gram_distances(rollout.pair_frames)
+        grams = rollout.pictures.features("vgg", rollout.pair_frames)
+        distances = [float(np.sum((first - revisit).astype(np.float64) ** 2)) for first, revisit in grams]
         terms["texture_score"] = [math.exp(-distance / settings.gram_tau) for distance in distances]
     scores = [sum(parts) / len(parts) for parts in zip(*terms.values(), strict=True)]
     return Score(sum(scores) / len(scores), {"per_pair": rollout.per_pair(score=scores, **terms)})

@@ -1,15 +1,39 @@
-from __future__ import annotations
+"""The gate."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
 
 from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.core.registry import PAIR_SETTINGS, Score, metric
-
-if TYPE_CHECKING:
-    from worldatlas_eval.core.settings import Settings
-    from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.core.metric import Details, Score
+from worldatlas_eval.core.registry import metric
+from worldatlas_eval.core.sample_page import SamplePage
+from worldatlas_eval.core.sampling import spread
+from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
+from worldatlas_eval.suites.memory_loop.journey import PairSettings
+from worldatlas_eval.suites.memory_loop.journey_charts import JourneyCharts
+from worldatlas_eval.suites.memory_loop.panels import from_template, stored_pairs
 
 PATH_POINTS = 121
+
+
+def _explain(details: Details, settings: PairSettings) -> str:
+    if not details["departed"]:
+        needed = settings.min_departure_factor * settings.max_pair_distance
+        return f"The camera never left: it got {details['departure']:.2f} from the start, short of {needed:.2f}."
+    if not details["returned"]:
+        return "The camera left, and never came back to a pose it had been in."
+    return f"The camera left, and {details['strict_pairs']} later poses came back to an earlier one."
+
+
+def _panel(page: SamplePage) -> str:
+    gate, split = page.details["memory_return_gate"], page.details.get("memory_scene_f1", {})
+    charts = JourneyCharts(gate, stored_pairs(page.details), split) if "path" in gate else None
+    return from_template("journey", page=page, warnings=gate.get("warnings", []), journey=charts, split=split)
+
+
+def _check(rollout: MemoryAnalysis) -> None:
+    return_gate(rollout, rollout.settings)
 
 
 @metric(
@@ -19,9 +43,12 @@ PATH_POINTS = 121
     backend="pose_loop_gate",
     experimental=False,
     needs=("video", "poses"),
-    settings=PAIR_SETTINGS,
+    settings=PairSettings,
+    explain=_explain,
+    panel=_panel,
+    check=_check,
 )
-def return_gate(rollout: RolloutAnalysis, settings: Settings) -> Score:
+def return_gate(rollout: MemoryAnalysis, settings: PairSettings) -> Score:
     """Whether the camera left and came back."""
     journey, video = rollout.journey, rollout.video
     details = {
@@ -49,11 +76,8 @@ def return_gate(rollout: RolloutAnalysis, settings: Settings) -> Score:
     return Score(float(journey.gate_passed), details)
 
 
-def _path(rollout: RolloutAnalysis) -> dict[str, Any]:
+def _path(rollout: MemoryAnalysis) -> dict[str, Any]:
     """A sketch of the track as the first camera sees it, so that a report can draw it without the sidecars."""
-    import numpy as np
-
-    from worldatlas_eval.core.sampling import spread
 
     track = rollout.track
     rows = spread(len(track.frames), PATH_POINTS)

@@ -1,30 +1,53 @@
-from __future__ import annotations
+"""Revisit consistency: the last frame against the first."""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
 
 from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.core.registry import Score, metric
+from worldatlas_eval.core.metric import Details, Score
+from worldatlas_eval.core.registry import metric
+from worldatlas_eval.core.sampling import spread
+from worldatlas_eval.core.settings import NonNegative, Positive, Settings, Share
+from worldatlas_eval.imaging.appearance import clamp, mean_squared_error
+from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
 
-if TYPE_CHECKING:
-    from worldatlas_eval.core.settings import Settings
-    from worldatlas_eval.rollout.analysis import RolloutAnalysis
+
+@dataclass(frozen=True, kw_only=True)
+class ConsistencySettings(Settings):
+    protocol_frames: Annotated[int, Meta(ge=2, le=1000)]
+    closure_weights: tuple[NonNegative, NonNegative, NonNegative]
+    mse_tau: Positive
+    progress_lower: NonNegative
+    progress_upper: Positive
+    progress_gate_weight: Share
+
+    def __post_init__(self) -> None:
+        if not sum(self.closure_weights):
+            raise ValueError("closure_weights must not all be 0")
+        if self.progress_upper <= self.progress_lower:
+            raise ValueError("progress_upper must be above progress_lower")
 
 
-def _samples(rollout: RolloutAnalysis) -> list[int]:
-    from worldatlas_eval.core.sampling import spread
+def _samples(rollout: MemoryAnalysis, settings: ConsistencySettings) -> list[int]:
 
     if rollout.video.frame_count < 2:
         raise NotApplicable("too_few_frames", f"{rollout.video.path} has only one frame.")
-    samples: list[int] = spread(rollout.video.frame_count, rollout.settings.protocol_frames).tolist()
+    samples: list[int] = spread(rollout.video.frame_count, settings.protocol_frames).tolist()
     return samples
 
 
-def _comparisons(rollout: RolloutAnalysis) -> list[tuple[int, int]]:
+def _comparisons(rollout: MemoryAnalysis, settings: ConsistencySettings) -> list[tuple[int, int]]:
     """The first sample against those at the quarters, then against the last. No other sample counts."""
-    samples = _samples(rollout)
+    samples = _samples(rollout, settings)
     last = len(samples) - 1
     quarters = sorted({round(last * share) for share in (0.25, 0.5, 0.75)} - {0, last})
     return [(samples[0], samples[place]) for place in (*quarters, last)]
+
+
+def _explain(details: Details, settings: ConsistencySettings) -> str:
+    return f"The ends agree to {details['closure']:.2f}. Progress in between is {details['progress']:.2f}."
 
 
 @metric(
@@ -34,22 +57,19 @@ def _comparisons(rollout: RolloutAnalysis) -> list[tuple[int, int]]:
     backend="dinov2",
     experimental=False,
     needs=("video",),
-    settings=(
-        *("fps", "protocol_frames", "closure_weights", "mse_tau"),
-        *("progress_lower", "progress_upper", "progress_gate_weight"),
-    ),
-    uses_dino=True,
-    frames=_comparisons,
+    settings=ConsistencySettings,
+    explain=_explain,
+    networks=("dino",),
+    frames=lambda rollout: _comparisons(rollout, rollout.settings),
 )
-def revisit_consistency(rollout: RolloutAnalysis, settings: Settings) -> Score:
+def revisit_consistency(rollout: MemoryAnalysis, settings: ConsistencySettings) -> Score:
     """Whether the video ends as it began, having looked different in between. It needs no poses."""
-    from worldatlas_eval.imaging.appearance import clamp, mean_squared_error
 
-    pictures, comparisons = rollout.pictures, _comparisons(rollout)
+    pictures, comparisons = rollout.pictures, _comparisons(rollout, settings)
+    *between, alike = pictures.dino_similarity(comparisons)
     ends = comparisons[-1:]
     (ssim,) = pictures.ssim(ends)
     mse = mean_squared_error(*map(pictures.rgb, pictures.views(ends)[0]))
-    *between, alike = pictures.dino_similarity(comparisons)
 
     parts, weights = (alike, ssim, 1 - clamp(mse / settings.mse_tau)), settings.closure_weights
     closure = sum(part * weight for part, weight in zip(parts, weights, strict=True)) / sum(weights)
@@ -62,6 +82,6 @@ def revisit_consistency(rollout: RolloutAnalysis, settings: Settings) -> Score:
         "mse": mse,
         "departure": departure,
         "progress": progress,
-        "sampled_frames": _samples(rollout),
+        "sampled_frames": _samples(rollout, settings),
     }
     return Score(closure * (1 - settings.progress_gate_weight * (1 - progress)), details)

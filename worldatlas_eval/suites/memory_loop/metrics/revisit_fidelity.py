@@ -1,22 +1,35 @@
-from __future__ import annotations
+"""Revisit fidelity: DINOv2 and SSIM on the scored pairs."""
 
-from typing import TYPE_CHECKING
-
-from worldatlas_eval.core.registry import PAIR_SETTINGS, Score, metric, scored_pairs
-
-if TYPE_CHECKING:
-    from worldatlas_eval.core.settings import Settings
-    from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.core.metric import Details, Score
+from worldatlas_eval.core.numbers import mean
+from worldatlas_eval.core.registry import metric
+from worldatlas_eval.core.sample_page import SamplePage
+from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis, scored_pairs
+from worldatlas_eval.suites.memory_loop.curves import sample_chart
+from worldatlas_eval.suites.memory_loop.journey import PairSettings
+from worldatlas_eval.suites.memory_loop.panels import from_template
 
 DINO_WEIGHT = 0.7
 SSIM_WEIGHT = 0.3
 
 
-def fidelity_by_pair(rollout: RolloutAnalysis) -> dict[str, list[float]]:
-    ssim = rollout.pictures.ssim(rollout.pair_frames)
+def fidelity_by_pair(rollout: MemoryAnalysis) -> dict[str, list[float]]:
     dino = rollout.pictures.dino_similarity(rollout.pair_frames)
+    ssim = rollout.pictures.ssim(rollout.pair_frames)
     scores = [DINO_WEIGHT * alike + SSIM_WEIGHT * structure for alike, structure in zip(dino, ssim, strict=True)]
     return {"score": scores, "dino_similarity": dino, "ssim": ssim}
+
+
+def _explain(details: Details, settings: PairSettings) -> str:
+    pairs = details["per_pair"]
+    dino, ssim = (mean(pair[part] for pair in pairs) for part in ("dino_similarity", "ssim"))
+    return f"Over {len(pairs)} pairs, DINOv2 gives {dino:.2f} and SSIM {ssim:.2f}."
+
+
+def _panel(page: SamplePage) -> str:
+    pairs, fit = page.details["memory_revisit_fidelity"].get("per_pair"), page.details.get("memory_half_life", {})
+    aligned = page.details.get("memory_aligned_fidelity", {}).get("per_pair", [])
+    return from_template("curve", curve=sample_chart(pairs, aligned, fit), aligned=aligned, fit=fit) if pairs else ""
 
 
 @metric(
@@ -26,11 +39,13 @@ def fidelity_by_pair(rollout: RolloutAnalysis) -> dict[str, list[float]]:
     backend="pose_aligned_dino",
     experimental=False,
     needs=("video", "poses"),
-    settings=PAIR_SETTINGS,
-    uses_dino=True,
+    settings=PairSettings,
+    explain=_explain,
+    panel=_panel,
+    networks=("dino",),
     frames=scored_pairs,
 )
-def revisit_fidelity(rollout: RolloutAnalysis, settings: Settings) -> Score:
+def revisit_fidelity(rollout: MemoryAnalysis, settings: PairSettings) -> Score:
     """How alike a place looks when the camera comes back to it."""
     columns = fidelity_by_pair(rollout)
     return Score(sum(columns["score"]) / len(columns["score"]), {"per_pair": rollout.per_pair(**columns)})

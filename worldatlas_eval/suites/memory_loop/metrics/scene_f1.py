@@ -1,18 +1,33 @@
-from __future__ import annotations
+"""Scene F1: the overlap of the two legs' point clouds."""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import Any
 
-from worldatlas_eval.core.registry import PAIR_SETTINGS, Score, metric
+from worldatlas_eval.core.metric import Drawing, Score
+from worldatlas_eval.core.registry import metric
+from worldatlas_eval.geometry.clouds import CloudScore
+from worldatlas_eval.suites.memory_loop import legs
+from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
+from worldatlas_eval.suites.memory_loop.cloud_pictures import cloud_pictures
+from worldatlas_eval.suites.memory_loop.journey import PairSettings
+from worldatlas_eval.suites.memory_loop.panels import from_template
 
-if TYPE_CHECKING:
-    from worldatlas_eval.core.settings import Settings
-    from worldatlas_eval.rollout.analysis import RolloutAnalysis
 
-CLOUD_SETTINGS = (
-    *("max_frames_per_segment", "max_points_per_frame", "max_depth_ratio", "voxel_size"),
-    *("alignment", "centroid_align", "icp_trim_fraction", "icp_max_iterations", "icp_tolerance"),
-    *("icp_max_translation_ratio", "icp_max_rotation_degrees", "distance_threshold", "distance_threshold_ratio"),
-)
+@dataclass(frozen=True, kw_only=True)
+class SceneSettings(PairSettings, legs.CloudSettings):
+    pass
+
+
+def _cloud_score(rollout: MemoryAnalysis, settings: SceneSettings) -> tuple[legs.Split, CloudScore]:
+    split = legs.revisit_split(rollout)
+    return split, legs.compare_clouds(*legs.leg_clouds(rollout, split, settings), rollout, settings)
+
+
+def _draw(rollout: Any, stored_score: float, export: bool) -> Drawing:
+    _, score = _cloud_score(rollout, rollout.settings)
+    if abs(score.f1 - stored_score) > 0.002:
+        return Drawing(problem="The depth or poses have changed since they were scored, so the clouds are not shown.")
+    return Drawing(cloud_pictures(score, rollout.track.poses[0], as_ply=export))
 
 
 @metric(
@@ -22,12 +37,13 @@ CLOUD_SETTINGS = (
     backend="point_cloud_f1",
     experimental=False,
     needs=("video", "poses", "depth", "intrinsics"),
-    settings=PAIR_SETTINGS + CLOUD_SETTINGS,
+    settings=SceneSettings,
+    explain=legs.explain_overlap,
+    draw=_draw,
+    panel=lambda page: from_template("clouds", page=page, scene=page.details["memory_scene_f1"]),
 )
-def scene_f1(rollout: RolloutAnalysis, settings: Settings) -> Score:
+def scene_f1(rollout: MemoryAnalysis, settings: SceneSettings) -> Score:
     """How much the geometry seen on the way back overlaps that seen on the way out."""
-    from worldatlas_eval.suites.memory_loop import legs
 
-    split = legs.revisit_split(rollout)
-    score = legs.compare_clouds(*legs.leg_clouds(rollout, split), rollout)
+    split, score = _cloud_score(rollout, settings)
     return Score(score.f1, split.details | legs.cloud_details(score))

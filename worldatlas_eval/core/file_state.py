@@ -1,0 +1,54 @@
+"""Telling whether a file has changed, with one `stat` when it has not."""
+
+import hashlib
+import os
+import stat
+import time
+from pathlib import Path
+from typing import TypeAlias
+
+import msgspec
+
+# Size, modification time, inode and change time. No program can set the last, so it betrays every write.
+Stamp: TypeAlias = tuple[int, int, int, int]
+
+
+class FileState(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    path: str
+    stamp: Stamp | None  # None if the file is absent, or could not be read
+    digest: str | None  # SHA-256
+
+
+def sha256_of(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stamp_of(path: str) -> Stamp | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    regular = stat.S_ISREG(status.st_mode)
+    return (status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns) if regular else None
+
+
+def state_of(path: str, known: FileState | None, hashed_bytes: int) -> FileState:
+    """Hashes a file of up to `hashed_bytes`, unless its stamp is the known one."""
+    stamp = stamp_of(path)
+    if known and (known.path, known.stamp) == (path, stamp):
+        return known
+    if not stamp:
+        return FileState(path, None, None)
+    _outlast_clock_tick(stamp[3])
+    try:
+        return FileState(path, stamp, sha256_of(path) if stamp[0] <= hashed_bytes else None)
+    except OSError:
+        return FileState(path, None, None)  # with no stamp, the next run tries again
+
+
+def _outlast_clock_tick(changed_ns: int) -> None:
+    """A second write within one tick of the file system's clock would leave the stamp as it is."""
+    tick = 2.0 if changed_ns % 10**9 == 0 else 0.02
+    if 0 <= (age := time.time() - changed_ns / 1e9) < tick:
+        time.sleep(tick - age)

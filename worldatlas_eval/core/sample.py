@@ -1,0 +1,39 @@
+"""A sample: one thing that every model is asked to generate."""
+
+import re
+
+import msgspec
+
+DEFAULT_SUITE = "memory_loop"
+CLOUD_KEYS = ("observation_point_cloud_path", "revisit_point_cloud_path")
+
+
+class Sample(msgspec.Struct, frozen=True, kw_only=True):
+    """One row of a manifest."""
+
+    sample_id: str
+    suite: str = DEFAULT_SUITE
+    loop: str | None = None
+    style: str | None = None
+    environment: str | None = None
+    scene: str | None = None
+    prediction_stem: str | None = None
+    prompt_target: str | None = None
+    prompt_source: str | None = None
+    camera_path: tuple[str, ...] | None = None
+    observation_point_cloud_path: str | None = None
+    revisit_point_cloud_path: str | None = None
+
+    @property
+    def stem(self) -> str:
+        return self.prediction_stem or self.sample_id
+
+
+def sample_of(record: Sample) -> Sample:
+    """The manifest row inside a record."""
+    return Sample(**{key: getattr(record, key) for key in Sample.__struct_fields__})
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether a name stays inside the folder it is joined to."""
+    return name not in ("", ".", "..") and not re.search(r"[/\\\x00-\x1f\ud800-\udfff]", name)

@@ -1,0 +1,70 @@
+"""Frames, and where they come from: a video file, or an array in memory."""
+
+import threading
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from worldatlas_eval.core.arrays import Image
+from worldatlas_eval.core.errors import UsageError
+
+_converters = threading.local()  # setting one up costs more than shrinking a frame
+
+
+class Frame:
+    """A decoded frame. It is kept as the decoder left it, at half the size of RGB, and converted on use."""
+
+    def __init__(self, decoded: av.VideoFrame) -> None:
+        self._decoded = decoded
+        self._quarter_turns = round(decoded.rotation / 90)
+        self.size = self._turned((decoded.width, decoded.height))  # upright (width, height)
+
+    def rgb(self) -> Image:
+        return self._converted("rgb24", self.size, "BICUBIC")
+
+    def small(self, size: tuple[int, int]) -> Image:
+        return self._converted("rgb24", size, "AREA")
+
+    def grey(self, size: tuple[int, int]) -> Image:
+        return self._converted("gray", size, "AREA")
+
+    def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
+        return size[::-1] if self._quarter_turns % 2 else size
+
+    def _converted(self, pixels: str, size: tuple[int, int], interpolation: str) -> Image:
+        width, height = self._turned(size)
+        converter = vars(_converters).setdefault(f"{pixels} {interpolation}", VideoReformatter())
+        frame = converter.reformat(self._decoded, width, height, pixels, interpolation=interpolation, threads=1)
+        return np.ascontiguousarray(np.rot90(frame.to_ndarray(), self._quarter_turns))
+
+
+class FrameSource(Protocol):
+    path: Path  # what messages call it
+    fps: float
+    frame_count: int
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """(width, height) of the first frame, upright."""
+
+    def play(self, numbers: Collection[int], begin: Callable[[], None], take: Callable[[int, Frame], None]) -> None:
+        """Calls `begin`, then `take` for these frames in rising order. It may start over, with `begin` again."""
+
+
+class ArrayVideo:
+    """Frames that are in memory already, each (H, W, 3) 8-bit RGB."""
+
+    def __init__(self, frames: Sequence[Image] | Image, fps: float, name: str = "frames") -> None:
+        self.path, self.fps, self.frame_count, self._frames = Path(name), float(fps), len(frames), frames
+        if not len(frames) or any(one.dtype != np.uint8 or one.ndim != 3 or one.shape[2] != 3 for one in frames):
+            raise UsageError("Frames must be 8-bit RGB arrays of shape (height, width, 3).")
+        self.size = (frames[0].shape[1], frames[0].shape[0])
+
+    def play(self, numbers: Collection[int], begin: Callable[[], None], take: Callable[[int, Frame], None]) -> None:
+        begin()
+        for number in sorted(numbers):
+            take(number, Frame(av.VideoFrame.from_ndarray(np.ascontiguousarray(self._frames[number]), format="rgb24")))

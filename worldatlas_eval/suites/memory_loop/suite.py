@@ -1,0 +1,65 @@
+"""How the suite's samples become a model's score, and the words for it."""
+
+import msgspec
+from msgspec import Raw
+
+from worldatlas_eval.core.records import Record
+from worldatlas_eval.core.registry import register
+from worldatlas_eval.core.suite import Charts, Gate, Provisional, Suite
+from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
+from worldatlas_eval.suites.memory_loop.curves import pooled_charts
+from worldatlas_eval.suites.memory_loop.journey import PairSettings
+from worldatlas_eval.suites.memory_loop.loops import completed
+from worldatlas_eval.suites.memory_loop.panels import pair_table, shown_pairs
+
+GATE = "memory_return_gate"
+HEADLINE = ("memory_revisit_fidelity", "memory_scene_f1", "memory_geometric_closure", "memory_rendering_recovery")
+
+
+class _GateDetails(msgspec.Struct):
+    gate_passed: bool | None = None
+
+
+def _gate_passed(record: Record[Raw]) -> bool | None:
+    """From the gate's own result, or from another closed-loop metric's details if it was not asked for."""
+    gate = record.metrics.get(GATE)
+    if gate and not (gate.reason and gate.reason.code == "not_scored"):
+        return None if gate.raw is None else gate.raw == 1
+    told = (msgspec.json.decode(result.details, type=_GateDetails).gate_passed for result in record.metrics.values())
+    return next((passed for passed in told if passed is not None), None)
+
+
+MEMORY_LOOP = register(
+    Suite(
+        name="memory_loop",
+        title="Memory",
+        description="What video world models remember when the camera leaves and comes back",
+        headline=HEADLINE,
+        beside=("memory_aligned_fidelity", "memory_covisible_f1"),
+        note="The memory score is the mean of fidelity, scene F1, closure and rendering; experimental metrics never "
+        "enter it. A rollout whose camera did not leave and come back fails the gate and counts as 0.",
+        settings=PairSettings,
+        analysis=MemoryAnalysis,
+        complete_sample=completed,
+        gate=Gate(
+            metric=GATE,
+            passed=_gate_passed,
+            failed_notice="The gate failed, so this sample's memory score is 0. The metrics that use the scored pairs "
+            "compare frames that are not true revisits.",
+        ),
+        provisional=Provisional(
+            ranked_by="memory_recall",
+            # An estimated track comes with no depth, and so with no scene F1.
+            headline=tuple(name for name in HEADLINE if name != "memory_scene_f1"),
+            note="Some of these videos came with no usable camera poses. Not comparable with official scores.",
+        ),
+        shown_pairs=shown_pairs,
+        panel=pair_table,
+        charts=Charts(
+            title="Forgetting curves",
+            note="Mean fidelity against the time between two visits, pooled over the rollouts that passed the gate. "
+            "The band holds the middle half of the pairs, and the grey lines are the other models.",
+            draw=pooled_charts,
+        ),
+    )
+)
