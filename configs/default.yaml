@@ -4,8 +4,13 @@ settings:
   fps: null
   pose_convention: null
   trajectory_time: null
+  crop: null
   dino_weights: null
   texture_weights: null
+
+  # Guards against input that would give a wrong score
+  ignore_overlays: true
+  refuse_wrong_tracks: true
 
   # Revisits and the gate
   rotation_weight: 1.0
@@ -15,6 +20,8 @@ settings:
   min_excursion_factor: 3.0
   min_departure_factor: 3.0
   max_scored_pairs: 24
+  accept_slow_returns: true
+  accept_jump_cuts: false
 
   # Clouds
   max_frames_per_segment: 8
@@ -35,6 +42,9 @@ settings:
   closure_model: best
   closure_unmatched: zero
   closure_reference_width: 1280
+  closure_feature_side: 640
+  closure_max_rotation_degrees: 10.0
+  closure_max_translation_ratio: 0.1
   min_sift_matches: 12
   epipolar_tau_pixels: 4.0
   reprojection_tau_pixels: 8.0
@@ -50,6 +60,7 @@ settings:
   half_life_min_points: 5
   half_life_min_r_squared: 0.3
   half_life_reference_seconds: 60.0
+  half_life_confirmed: true
 
   # Revisit consistency
   protocol_frames: 12
@@ -61,8 +72,8 @@ settings:
 
   # Aligned fidelity and covisible F1
   min_comparable_share: 0.1
-  aligned_max_rotation_degrees: 2.0
-  aligned_max_translation_ratio: 0.05
+  aligned_max_rotation_degrees: 10.0
+  aligned_max_translation_ratio: 0.1
   covisible_tolerance: 0.05
 
 # A metric that is not named here keeps its raw score.

@@ -16,7 +16,7 @@ TYPES = {"record": Record[dict[str, Any]], "summary": Summary, "leaderboard": Le
 
 def schema(name: str) -> dict[str, Any]:
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"wa-eval {name}"}
-    return head | msgspec.json.schema(TYPES[name])
+    return msgspec.json.decode(msgspec.json.encode(head | msgspec.json.schema(TYPES[name])))
 
 
 if __name__ == "__main__":

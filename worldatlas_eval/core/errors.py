@@ -1,7 +1,8 @@
 """The errors that are explained to users. Anything else is a bug, and keeps its traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal, TypeAlias, get_args
 
 ReasonCode: TypeAlias = Literal[
@@ -68,3 +69,13 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
     choices = ", ".join(known[:12]) + (", .." if len(known) > 12 else "")
     advice = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {choices}."
     return f"Unknown {kind} '{name}'. {advice}"
+
+
+@contextmanager
+def suppress_broken() -> Iterator[None]:
+    """Goes on without input that is absent or broken. A failure that may not last is raised: it must not be cached."""
+    try:
+        yield
+    except NotApplicable as error:
+        if error.code in TRANSIENT:
+            raise

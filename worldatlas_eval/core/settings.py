@@ -24,10 +24,19 @@ class Settings:
     fps: Annotated[float, Meta(ge=0.01, le=1000)] | None
     pose_convention: Literal["c2w", "w2c"] | None
     trajectory_time: Literal["seconds", "frames"] | None
+    crop: Crop | None
+    ignore_overlays: bool
+    refuse_wrong_tracks: bool
+
+    def __post_init__(self) -> None:
+        if self.crop and max(self.crop[0] + self.crop[2], self.crop[1] + self.crop[3]) > 0.9:
+            raise ValueError(
+                "crop gives the shares to leave out at the left, top, right and bottom, and leaves too little"
+            )
 
 
 # These describe one model's files. Models may differ in them and still be ranked together.
-LOCAL_KEYS = ("fps", "pose_convention", "trajectory_time")
+LOCAL_KEYS = ("fps", "pose_convention", "trajectory_time", "crop")
 
 
 def keys_of(group: type[Settings]) -> tuple[str, ...]:

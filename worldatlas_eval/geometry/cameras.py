@@ -4,6 +4,8 @@ import numpy as np
 
 from worldatlas_eval.core.arrays import Array, Floats
 
+USUAL_FIELD_OF_VIEW = 65.0
+
 
 def on_grid(camera: Floats, size: tuple[int, int], new_size: tuple[int, int]) -> Floats:
     """The camera for the same picture at another (width, height). Pixel centres are at whole numbers."""
@@ -23,3 +25,9 @@ def transformed(points: Floats, motion: Floats) -> Floats:
 
 def turn_degrees(motion: Floats) -> float:
     return float(np.degrees(np.arccos(np.clip((np.trace(motion[:3, :3]) - 1) / 2, -1, 1))))
+
+
+def pinhole(field_of_view: float, size: tuple[int, int]) -> Floats:
+    """A centred camera that sees this many degrees along its longer side."""
+    focal = max(size) / 2 / np.tan(np.radians(field_of_view) / 2)
+    return np.array([[focal, 0, (size[0] - 1) / 2], [0, focal, (size[1] - 1) / 2], [0, 0, 1]])

@@ -1,14 +1,18 @@
-"""How well matched points agree with the geometry that two poses predict. Nothing is fitted to the matches."""
+"""How well matched points agree with the geometry that two poses predict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from worldatlas_eval.core.arrays import Floats
+from worldatlas_eval.geometry.cameras import turn_degrees
+from worldatlas_eval.geometry.motion import fit_motion, projection, rays_of
 
 NO_BASELINE = 1e-6
 TINY = 1e-9
+# Five matches fit some step whatever they are, so one that is fitted needs many more.
+MIN_AGREEING = 16
 
 
 @dataclass(frozen=True)
@@ -78,3 +82,24 @@ def _epipolar_error(a: MatchedView, b: MatchedView) -> float:
     # A point on the epipole has no line, and no residual either.
     distances = [residual / np.maximum(np.hypot(*lines[:, :2].T), 1e-300) for lines in (lines_in_a, lines_in_b)]
     return float(np.median(np.mean(distances, axis=0)))
+
+
+def corrected(
+    a: MatchedView, b: MatchedView, max_degrees: float, max_distance: float, depth: float
+) -> list[MatchedView]:
+    """`b` at the poses that best fit the matches, as a turn and as a step, where those lie within the bounds."""
+    motion, pixel = _motion(a, b), 1 / abs(b.camera[0, 0])
+    rays, seen = rays_of(a.points, a.camera), rays_of(b.points, b.camera)
+    fitted = [fit_motion(rays, np.zeros(len(rays)), seen, motion, 0.1 * pixel)[0]]
+    essential, agree = cv2.findEssentialMat(rays[:, :2], seen[:, :2], np.eye(3), cv2.USAC_ACCURATE, 0.999, pixel, 200)
+    if max_distance and essential is not None and essential.shape == (3, 3) and agree.sum() >= MIN_AGREEING:
+        one, other, direction = cv2.decomposeEssentialMat(essential)
+        rotation = max(one, other, key=lambda rotation: np.sum(rotation * motion[:3, :3]))
+        parallax = np.median(np.hypot(*(projection(rays @ rotation.T)[0] - seen[:, :2]).T))
+        for heading in (direction.ravel(), -direction.ravel()):
+            # The matches give the step's direction. Its length is the track's, or what their parallax calls for.
+            shift = heading * max(heading @ motion[:3, 3], parallax * depth / 2, 1e-3 * depth)
+            if np.linalg.norm(shift - motion[:3, 3]) <= max_distance:
+                fitted.append(np.block([[rotation, shift[:, None]], [np.eye(4)[3:]]]))
+    small = (one for one in fitted if turn_degrees(one @ np.linalg.inv(motion)) <= max_degrees)
+    return [replace(b, pose=a.pose @ np.linalg.inv(one)) for one in small]

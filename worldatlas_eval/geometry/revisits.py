@@ -9,6 +9,7 @@ from worldatlas_eval.core.arrays import Floats, Ints, Mask
 
 BLOCK = 64
 SCAN_COLUMNS = 512
+SLOW_RETURN_ROWS = 1024
 # Near 0, arccos turns the rounding in stored rotations into this many half-turns of error, three times over.
 ANGLE_SLACK = 0.01
 
@@ -62,6 +63,33 @@ def find_pairs(
     gaps = (frames[revisits] - frames[partners]) / fps
     pairs = list(map(Pair, partners.tolist(), revisits.tolist(), gaps.tolist(), distances.tolist()))
     return [pairs[index] for index in np.flatnonzero(strict)], pairs
+
+
+def find_slow_returns(
+    space: PoseSpace, frames: Ints, fps: float, min_gap_seconds: float, max_distance: float, min_excursion: float
+) -> list[Pair]:
+    """Strict pairs for a camera so slow that each row's nearest is the one a moment before it.
+
+    A row's partner is here the nearest among those that the camera has since been `min_excursion` away from.
+    """
+    rows = space.rows[:: len(space.rows) // SLOW_RETURN_ROWS + 1]
+    distances, places = space.between(rows, rows), np.arange(len(rows))
+    left = np.logical_or.accumulate((distances >= min_excursion) & (places > places[:, None]), axis=1)
+    allowed = left & (frames[rows] - frames[rows, None] >= min_gap_seconds * fps - 1e-9)
+    partners = np.where(allowed, distances, np.inf).argmin(axis=0)
+    found = distances[partners, places]
+    # A partner is no first visit if the camera went on from it to a nearer pose.
+    settled = allowed[(partners + 1) % len(rows), places] | (found <= distances[(partners + 1) % len(rows), places])
+    return [
+        Pair(
+            int(rows[first]),
+            int(rows[place]),
+            float(frames[rows[place]] - frames[rows[first]]) / fps,
+            float(found[place]),
+        )
+        for place, first in enumerate(partners)
+        if allowed[first, place] and settled[place] and found[place] <= max_distance
+    ]
 
 
 def _partners(space: PoseSpace, rows: Ints, earlier: Ints) -> tuple[Ints, Floats]:

@@ -1,4 +1,4 @@
-"""Bringing a revisit into the first visit's view, and comparing what both saw."""
+"""Bringing a first visit into a revisit's view, and judging how much of what both saw is the same."""
 
 from dataclasses import dataclass
 
@@ -6,117 +6,184 @@ import cv2
 import numpy as np
 
 from worldatlas_eval.core.arrays import Floats, Image, Mask
-from worldatlas_eval.geometry.cameras import turn_degrees
-from worldatlas_eval.geometry.motion import MIN_DEPTH, fit_motion, moved, rays_of
-from worldatlas_eval.imaging import ssim
+from worldatlas_eval.imaging import matching
+from worldatlas_eval.imaging.levelling import blurred, grey_of, levelled
+from worldatlas_eval.imaging.overlays import painted_over
 
+# Lengths are in pixels of a frame this long.
 LONG_SIDE = 320
-# Resampling and video coding change the finest detail, whatever the model remembers.
-BLUR_SIGMA = 1.0
-DEPTH_TOLERANCE = 0.05
+FEATURES = 300
+FEATURE_SIDE = 240
+MATCH_PIXELS = 4.0
+MIN_MATCHES = 8
+MAX_ZOOM = 1.6
+# The flow takes out parallax and warping. It is too stiff and too short to redraw an object, or to follow one that moved.
+FLOW_SIGMA = 4.0
+MAX_FLOW_PIXELS = 20.0
 MARGIN_PIXELS = 3
-FLAT_WEIGHT = 0.1
-MIN_CORNERS = 20
-MAX_MEDIAN_ERROR_PIXELS = 1.0
+# Resampling, video coding and motion blur change finer detail, and light changes coarser.
+DETAIL_SIGMAS = (1.2, 4.0)
+WINDOW_SIGMA = 6.0
+# Correlations up to the first arise by chance, and those from the second on are the same thing seen twice.
+SAME_CORRELATION = (0.45, 0.8)
+# Grass and leaves change with the least change of viewpoint, so pictures of half the size are compared too.
+SAME_CORRELATION_AT_HALF_SIZE = (0.6, 0.9)
+# In CIELAB's a and b, after the change of light has been taken out.
+SAME_COLOUR = (8.0, 16.0)
+# Detail counts from about this many grey levels, or this share of the picture's own, whichever is more.
+STRAIGHT_EDGE_WEIGHT = 0.15
+MIN_DETAILED = 0.05  # the share of a picture that must have detail for it to score in full
+MIN_DETAIL, MIN_DETAIL_SHARE = 0.5, 0.3
 
 
-@dataclass(frozen=True)
 class Visit:
-    picture: Image
-    camera: Floats
-    nearness: Floats  # 1 / depth for each pixel, and 0 where depth is unknown
+    """One small frame, and which of its pixels show scenery."""
+
+    def __init__(self, picture: Image, scenery: Mask) -> None:
+        self._picture, self.scenery = picture, scenery
+        self._features: matching.Features | None = None
 
     @property
-    def rays(self) -> Floats:
-        rows, columns = np.indices(self.nearness.shape, np.float32)
-        return rays_of(np.dstack([columns, rows]), self.camera.astype(np.float32))
+    def picture(self) -> Image:
+        return painted_over(self._picture, self.scenery)
+
+    @property
+    def features(self) -> matching.Features:
+        if self._features is None:
+            self._features = matching.sift_features(
+                levelled(grey_of(self.picture)), _shrunk(self.scenery), FEATURE_SIDE, FEATURES
+            )
+        return self._features
 
 
 @dataclass(frozen=True)
-class Bounds:
-    """How far the refinement may move the camera."""
-
-    degrees: float
-    distance: float
+class Match:
+    homography: Floats  # from the revisit's pixels to the first visit's
+    first_points: Floats  # the features that agree with it
+    revisit_points: Floats
 
 
 @dataclass(frozen=True)
-class AlignedScore:
-    score: float | None
-    comparable_share: float
-    refined: bool
+class Likeness:
+    same: Floats  # for each pixel of the revisit, from 0 to 1
+    weight: Floats  # how much there is to see there
+    comparable: Mask
+
+    def score(self, within: Floats | float = 1.0) -> float | None:
+        """The share that is the same, with pixels weighted by `within`. It is 0 if both pictures are blank there."""
+        counted = self.comparable * within
+        if not (area := counted.sum(dtype=np.float64)):
+            return None
+        weights = self.weight * counted
+        return float(
+            (self.same * weights).sum(dtype=np.float64) / max(weights.sum(dtype=np.float64), MIN_DETAILED * area)
+        )
 
 
-class _Warp:
-    """Where each of one visit's pixels falls in the other."""
+def match_visits(first: Visit, revisit: Visit) -> Match | None:
+    """The homography that most SIFT matches agree on, if it is one that a camera could give."""
+    here, there = matching.good_matches(revisit.features, first.features, ratio=0.8)
+    if len(here) < MIN_MATCHES:
+        return None
+    homography, marks = cv2.findHomography(here, there, cv2.USAC_DEFAULT, MATCH_PIXELS, maxIters=500)
+    if homography is None or len(np.unique(np.rint(there[agree := marks.ravel() > 0]), axis=0)) < MIN_MATCHES:
+        return None
+    centre = here[agree].mean(axis=0)
+    corners = cv2.perspectiveTransform((centre + np.array([[0, 0], [1, 0], [0, 1]]))[None], homography)[0]
+    stretches = np.linalg.svd(jacobian := corners[1:] - corners[0], compute_uv=False)
+    if np.linalg.det(jacobian) <= 0 or np.abs(np.log(stretches)).max() > np.log(MAX_ZOOM) * 1.5:
+        return None
+    return Match(homography * np.sign(homography[2] @ (*centre, 1)), there[agree], here[agree])
 
-    def __init__(self, source: Visit, target: Visit, motion: Floats) -> None:
-        points = moved(source.rays, source.nearness, motion.astype(np.float32))
-        z = np.maximum(points[..., 2], MIN_DEPTH)
-        self.pixels = (points @ target.camera[:2].T.astype(np.float32)) / z[..., None]
-        height, width = target.nearness.shape
-        u, v = self._maps = cv2.split(self.pixels)
-        self.inside: Mask = (z > MIN_DEPTH) & (u > -0.5) & (u < width - 0.5) & (v > -0.5) & (v < height - 0.5)
-        self.nearness = source.nearness / z
 
-    def fetch(self, values: Image, interpolation: int = cv2.INTER_NEAREST) -> Image:
-        return cv2.remap(values, self._maps[0], self._maps[1], interpolation, borderMode=cv2.BORDER_REPLICATE)
+def compare_visits(first: Visit, revisit: Visit, homography: Floats) -> Likeness:
+    """`homography` takes the revisit's pixels roughly to the first visit's."""
+    target, source = revisit.picture, first.picture
+    pixels = np.dstack(list(np.indices(target.shape[:2], np.float32)[::-1]))
 
+    def fetched(at: Floats) -> tuple[Image, Mask]:
+        points = cv2.transform(at, homography.astype(np.float32))
+        where = points[..., :2] / np.maximum(points[..., 2:], 1e-6)
+        where = where.clip(-1e4, 1e4)
+        seen = cv2.remap(first.scenery.view(np.uint8), where, None, cv2.INTER_NEAREST) > 0
+        picture = cv2.remap(source, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return picture, seen & (points[..., 2] > 1e-6) & revisit.scenery
 
-def aligned_score(first: Visit, revisit: Visit, motion: Floats, bounds: Bounds, little_baseline: bool) -> AlignedScore:
-    """`motion` takes the first camera's frame to the revisit's. Unknown depth is usable only with little baseline."""
-    refined = _refined(first, revisit, motion, bounds)
-    motion = motion if refined is None else refined
-    warp = _Warp(first, revisit, motion)
-    visible = warp.inside & ~_hidden(first, revisit, warp, motion) & (little_baseline | (first.nearness > 0))
-    comparable = cv2.erode(visible.view(np.uint8), np.ones((2 * MARGIN_PIXELS + 1,) * 2, np.uint8))
+    rough, seen = fetched(pixels)
+    aligned, seen = fetched(pixels + _stiff_flow(target, rough, seen))
+    comparable = _shrunk(seen)
     if not comparable.any():
-        return AlignedScore(None, 0.0, refined is not None)
-    # What is not compared is made equal, so that it cannot leak in through the windows around it.
-    warped = cv2.copyTo(warp.fetch(revisit.picture, cv2.INTER_CUBIC), visible.view(np.uint8), first.picture.copy())
+        return Likeness(np.zeros(seen.shape), np.zeros(seen.shape), comparable)
+    correlation, energy = _correlation(target, aligned, seen)
+    halved = (cv2.pyrDown(target), cv2.pyrDown(aligned), comparable[::2, ::2])
+    coarse = cv2.resize(_ramp(_correlation(*halved)[0], SAME_CORRELATION_AT_HALF_SIZE), seen.shape[::-1])
+    structure = np.maximum(_ramp(correlation, SAME_CORRELATION), coarse)
+    floor = max(MIN_DETAIL**2, MIN_DETAIL_SHARE**2 * float(energy[comparable].mean()))
+    detail = energy**2 / (energy**2 + floor**2)
+    colour = _same_colour(target, _in_the_light_of(target, aligned, comparable * (structure * detail + 0.02)), seen)
+    # A straight edge, such as a horizon, can slide along itself until it matches, so its match says little.
+    detail *= 1 - (1 - STRAIGHT_EDGE_WEIGHT) * _straightness(target) * structure
+    # Two plain patches are no evidence of memory, but a change of colour between them is evidence against it.
+    return Likeness(structure * colour, np.maximum(detail, 1 - colour), comparable)
+
+
+def _shrunk(mask: Mask) -> Mask:
+    found: Mask = cv2.erode(mask.view(np.uint8), np.ones((2 * MARGIN_PIXELS + 1,) * 2, np.uint8)) > 0
+    return found
+
+
+def _ramp(values: Floats, ends: tuple[float, float]) -> Floats:
+    return np.clip((values - ends[0]) / (ends[1] - ends[0]), 0, 1)
+
+
+def _stiff_flow(target: Image, rough: Image, seen: Mask) -> Floats:
+    one, other = (np.where(seen, levelled(grey_of(picture)), np.uint8(128)) for picture in (target, rough))
+    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    finder.setFinestScale(1)
+    finder.setVariationalRefinementIterations(2)
+    flow = blurred(finder.calc(one, other, np.zeros(0)), FLOW_SIGMA)
+    limited: Floats = flow * np.minimum(MAX_FLOW_PIXELS / (cv2.magnitude(*cv2.split(flow)) + 1e-6), 1)[..., None]
+    return limited
+
+
+def _in_the_light_of(target: Image, picture: Image, weights: Floats) -> Image:
+    """The picture with each channel's gain and offset set to the target's, going by the pixels that have weight."""
+    rows = [one[::4, ::4].reshape(-1, 3) for one in (picture, target)]
+    chosen = weights[::4, ::4].ravel() + 1e-9
+    (low, middle, high), (to_low, to_middle, to_high) = (
+        np.percentile(row, (15, 50, 85), axis=0, weights=chosen, method="inverted_cdf").astype(float) for row in rows
+    )
+    gain = np.clip((to_high - to_low + 10) / (high - low + 10), 1 / 3, 3)
+    return cv2.transform(picture, np.column_stack([np.diag(gain), to_middle - gain * middle]))
+
+
+def _within(plane: Image, mask: Floats, sigma: float) -> Floats:
+    """A blur that takes in nothing from outside the mask."""
+    found: Floats = blurred(plane * mask, sigma) / (blurred(mask, sigma) + 1e-4)
+    return found
+
+
+def _correlation(target: Image, aligned: Image, seen: Mask) -> tuple[Floats, Floats]:
+    """Of the detail around each pixel, and the energy of that detail in whichever picture has more."""
+    mask = seen.astype(np.float32)
     one, other = (
-        cv2.GaussianBlur(picture.astype(np.float32), (0, 0), BLUR_SIGMA) for picture in (first.picture, warped)
+        (_within(grey, mask, DETAIL_SIGMAS[0]) - _within(grey, mask, DETAIL_SIGMAS[1])) * mask
+        for grey in (grey_of(picture).astype(np.float32) for picture in (target, aligned))
     )
-    luminance, structure = ssim.ssim_terms(one, other)
-    # Any two flat patches are alike, so a pixel counts by how much detail either picture has around it.
-    variances = sum(ssim.gaussian_blur(x * x) - ssim.gaussian_blur(x) ** 2 for x in (one, other))
-    weights = (FLAT_WEIGHT + variances / (variances + ssim.C2)) * comparable[..., None]
-    score = float(np.sum(luminance * structure * weights, dtype=np.float64) / np.sum(weights, dtype=np.float64))
-    return AlignedScore(min(max(score, 0.0), 1.0), float(comparable.mean()), refined is not None)
+    shared, first, second = (blurred(plane, WINDOW_SIGMA) for plane in (one * other, one * one, other * other))
+    return shared / np.sqrt(np.maximum(first * second, 1e-6)), np.maximum(first, second)
 
 
-def _hidden(first: Visit, revisit: Visit, warp: _Warp, motion: Floats) -> Mask:
-    """Pixels behind something in the revisit, unless that thing stands where the first visit saw empty space."""
-    back = _Warp(revisit, first, np.linalg.inv(motion))
-    nearest_around = back.fetch(cv2.dilate(first.nearness, np.ones((3, 3), np.uint8)))
-    intruder = back.inside & (nearest_around > 0) & (back.nearness > nearest_around * (1 + DEPTH_TOLERANCE))
-    behind: Mask = (warp.nearness > 0) & (warp.fetch(revisit.nearness) > warp.nearness * (1 + DEPTH_TOLERANCE))
-    # The intruder's outline belongs to it.
-    intruded: Mask = warp.fetch(cv2.dilate(intruder.view(np.uint8), np.ones((3, 3), np.uint8))) > 0
-    return behind & ~intruded
+def _straightness(picture: Image) -> Floats:
+    """1 where all the edges around a pixel run one way, and 0 where they run every way."""
+    grey = blurred(grey_of(picture).astype(np.float32), DETAIL_SIGMAS[0])
+    x, y = cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)
+    xx, yy, xy = (blurred(plane, WINDOW_SIGMA) for plane in (x * x, y * y, x * y))
+    coherence: Floats = ((xx - yy) ** 2 + 4 * xy**2) / ((xx + yy) ** 2 + 1e-6)
+    return _ramp(coherence, (0.4, 0.9))
 
 
-def _refined(first: Visit, revisit: Visit, motion: Floats, bounds: Bounds) -> Floats | None:
-    """The one rigid motion within the bounds that most corners agree on, if there is one."""
-    warp = _Warp(first, revisit, motion)
-    grey, warped = (
-        cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
-        for picture in (first.picture, warp.fetch(revisit.picture, cv2.INTER_LINEAR))
-    )
-    inner = cv2.erode(warp.inside.view(np.uint8), np.ones((11, 11), np.uint8), borderValue=0)
-    corners = cv2.goodFeaturesToTrack(grey, 200, 0.01, 8, mask=inner)
-    if corners is None or len(corners) < MIN_CORNERS:
-        return None
-    tracked, found, _ = cv2.calcOpticalFlowPyrLK(grey, warped, corners, corners.copy(), winSize=(13, 13), maxLevel=2)
-    corners, tracked = (points.reshape(-1, 2)[found.ravel() == 1] for points in (corners, tracked))
-    if len(corners) < MIN_CORNERS:
-        return None
-    u, v = cv2.split(tracked[None])
-    in_revisit = cv2.remap(warp.pixels, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    columns, rows = corners.astype(int).T
-    pixel = 1 / abs(revisit.camera[0, 0])
-    rays, seen = rays_of(corners, first.camera), rays_of(in_revisit[0], revisit.camera)
-    fitted, errors = fit_motion(rays, first.nearness[rows, columns], seen, motion, 0.1 * pixel)
-    correction = fitted @ np.linalg.inv(motion)
-    small = turn_degrees(correction) <= bounds.degrees and np.linalg.norm(correction[:3, 3]) <= bounds.distance
-    return fitted if small and np.median(errors) <= MAX_MEDIAN_ERROR_PIXELS * pixel else None
+def _same_colour(target: Image, aligned: Image, seen: Mask) -> Floats:
+    shift = cv2.cvtColor(target, cv2.COLOR_RGB2LAB).astype(np.float32) - cv2.cvtColor(aligned, cv2.COLOR_RGB2LAB)
+    a, b = (_within(plane, seen.astype(np.float32), WINDOW_SIGMA) for plane in cv2.split(shift)[1:])
+    return 1 - _ramp(np.sqrt(a * a + b * b), SAME_COLOUR)

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from worldatlas_eval.core.arrays import Floats, Image
+from worldatlas_eval.core.arrays import Floats, Image, Mask
 
 
 def clamp(value: float) -> float:
@@ -18,14 +18,17 @@ def cosine_similarity(one: Floats, other: Floats) -> float:
     return clamp((float(a @ b) / math.sqrt(float(a @ a) * float(b @ b)) + 1) / 2)
 
 
-def mean_lab(frame: Image) -> Floats:
+def mean_lab(frame: Image, counted: Mask | None = None) -> Floats:
     """The frame's mean in OpenCV's 8-bit CIELAB, with L on 0 to 100."""
-    lightness, a, b, _ = cv2.mean(cv2.cvtColor(frame, cv2.COLOR_RGB2LAB))
+    lightness, a, b, _ = cv2.mean(
+        cv2.cvtColor(frame, cv2.COLOR_RGB2LAB), None if counted is None else counted.view(np.uint8)
+    )
     return np.array([lightness * 100 / 255, a, b])
 
 
-def mean_squared_error(one: Image, other: Image) -> float:
+def mean_squared_error(one: Image, other: Image, counted: Mask | None = None) -> float:
     """On values in [0, 1]."""
+    one, other = (one, other) if counted is None else (one[counted], other[counted])
     return cv2.norm(one, other, cv2.NORM_L2SQR) / one.size / 255**2
 
 

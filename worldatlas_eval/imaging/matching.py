@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from worldatlas_eval.core.arrays import Array, Floats, Image
+from worldatlas_eval.core.arrays import Array, Floats, Image, Mask
 
 RATIO = 0.75
 MOST_MATCHES = 400
@@ -22,12 +22,25 @@ class Features:
     descriptors: Array  # (N, 128) int8: OpenCV's values less 128, which changes no distance
 
 
-def sift_features(frame: Image) -> Features:
-    keypoints, descriptors = cv2.SIFT.create().detectAndCompute(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), None)
+def sift_features(grey: Image, allowed: Mask | None = None, longest_side: int | None = None, most: int = 0) -> Features:
+    """In the picture's own pixels, though they are found in a copy no larger than `longest_side`."""
+    size = np.array(grey.shape[::-1])
+    working = np.maximum(np.rint(size * min((longest_side or size.max()) / size.max(), 1)), 1).astype(int)
+    if (working != size).any():
+        grey = cv2.resize(grey, working.tolist(), interpolation=cv2.INTER_AREA)
+    mask = (
+        None
+        if allowed is None
+        else cv2.resize(allowed.view(np.uint8), working.tolist(), interpolation=cv2.INTER_NEAREST)
+    )
+    keypoints, descriptors = cv2.SIFT.create(most).detectAndCompute(grey, mask)
     if not keypoints:
         return Features(np.zeros((0, 2)), np.zeros((0, 128), np.int8))
-    # OpenCV's float descriptors hold whole numbers up to 255.
-    return Features(np.array([keypoint.pt for keypoint in keypoints]), (descriptors - 128).astype(np.int8))
+    # OpenCV's SIFT puts every point a quarter of a pixel too far right and down, and the published rule keeps that.
+    points = np.asarray(cv2.KeyPoint.convert(keypoints), np.float64)
+    points += (points + 0.25) * (size / working - 1)
+    # Its float descriptors hold whole numbers up to 255.
+    return Features(points, (descriptors - 128).astype(np.int8))
 
 
 def two_nearest(
@@ -61,13 +74,13 @@ def two_nearest(
 
 
 def good_matches(
-    first: Features, revisit: Features, search: Callable[[Array, Array], Floats] = two_nearest
+    first: Features, revisit: Features, search: Callable[[Array, Array], Floats] = two_nearest, ratio: float = RATIO
 ) -> tuple[Floats, Floats]:
     """The matched points in each frame: the closest of those that pass the ratio test."""
     if min(len(first.points), len(revisit.points)) < 2:
         return first.points[:0], revisit.points[:0]
     neighbours = search(first.descriptors, revisit.descriptors)
     best, runner_up = np.sqrt(neighbours[:, 1:]).astype(np.float64).T
-    passed = np.flatnonzero(best < RATIO * runner_up)
+    passed = np.flatnonzero(best < ratio * runner_up)
     kept = passed[np.argsort(best[passed], kind="stable")[:MOST_MATCHES]]
     return first.points[kept], revisit.points[neighbours[kept, 0].astype(int)]

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation, Slerp
+from scipy.spatial.transform import Rotation
 
 from worldatlas_eval.core.arrays import Floats, Ints
+from worldatlas_eval.geometry.cameras import USUAL_FIELD_OF_VIEW, pinhole
+from worldatlas_eval.geometry.depth_maps import as_shares, nearness_grid
 from worldatlas_eval.geometry.motion import fit_motion, projection, rays_of
 from worldatlas_eval.odometry import strides as cutting
 from worldatlas_eval.odometry.bundle import Bundle
+from worldatlas_eval.odometry.following import MAX_BRIDGED_SECONDS
 from worldatlas_eval.odometry.strides import Stride
 from worldatlas_eval.odometry.tracking import Sighting
 
-MAX_BRIDGED_SECONDS = 3.0
-MAX_LOST_SHARE = 0.2
 MAX_STRIDES_PER_WALK = 64
 MIN_PARALLAX_PIXELS = 3.0
 MIN_CORNERS_FOR_SCALE = 20
@@ -26,46 +27,53 @@ PACE_TOLERANCE = 1.2
 DEPTH_RANGE = 3.0
 
 
-class TrackingLost(Exception):
-    def __init__(self, frame: int, cause: str) -> None:
-        super().__init__(frame, cause)
-        self.frame, self.cause = frame, cause
-
-
 @dataclass(frozen=True)
 class Odometry:
-    poses: Floats  # camera-to-world for every frame, in units of the scene's depth
+    frames: Ints
+    poses: Floats  # camera-to-world for each of `frames`, in units of the scene's depth
     camera: Floats
     field_of_view: float | None  # None if the motion did not show it
-    bridged: list[tuple[int, int]]  # the frames between which tracking was lost
+    gaps: list[tuple[int, int]]  # the frames between which tracking was lost
+    nearness: dict[int, Floats]  # by frame, where the camera walked: 1 / depth on a coarse grid
 
 
 def estimate_poses(
-    sightings: Sequence[Sighting], size: tuple[int, int], fps: float, pulse: Callable[[], None]
+    sightings: Sequence[Sighting],
+    size: tuple[int, int],
+    window: tuple[slice, slice],
+    fps: float,
+    pulse: Callable[[], None],
 ) -> Odometry:
+    """`window` is the part of the frame that shows scenery, over which the grids of nearness lie."""
     frames = np.array([sighting.frame for sighting in sightings])
     strides = cutting.cut_strides(sightings, fps)
     field_of_view = cutting.estimate_field_of_view(strides, size)
-    camera = cutting.pinhole(field_of_view or cutting.USUAL_FIELD_OF_VIEW, size)
+    camera = pinhole(field_of_view or USUAL_FIELD_OF_VIEW, size)
     kinds = cutting.classify(strides, camera)
 
     # Each sighting's pose in the frame of the one before.
     steps = np.tile(np.eye(4), (len(sightings), 1, 1))
     scale, gaps = _Scale(), []
+    nearness: dict[int, Floats] = {}
     for kind, group in _groups(strides, kinds):
         pulse()
         start, stop = group[0].start, group[-1].stop
         if kind == "lost":
             gaps.append((start, stop))
         elif kind != "still":
-            poses = _walk(sightings, group, camera, scale) if kind == "walk" else _turn(sightings, group, camera)
+            if kind == "walk":
+                poses, grids = _walk(sightings, group, camera, scale, window)
+                nearness |= grids
+            else:
+                poses = _turn(sightings, group, camera)
             steps[start + 1 : stop + 1] = np.linalg.inv(poses[:-1]) @ poses[1:]
-    _require_short(gaps, frames, fps)
     for start, stop in gaps:
+        if frames[stop] - frames[start] > MAX_BRIDGED_SECONDS * fps:
+            continue  # the camera is taken to have stood still
         steps[start + 1 : stop + 1] = _average(steps[[place for place in (start, stop + 1) if 0 < place < len(steps)]])
     poses = np.array(list(itertools.accumulate(steps, np.matmul)))
-    bridged = [(int(frames[start]), int(frames[stop])) for start, stop in gaps]
-    return Odometry(_at_every_frame(poses, frames), camera, field_of_view, bridged)
+    lost = [(int(frames[start]), int(frames[stop])) for start, stop in gaps]
+    return Odometry(frames, poses, camera, field_of_view, lost, nearness)
 
 
 def _groups(strides: Sequence[Stride], kinds: Sequence[str]) -> Iterator[tuple[str, list[Stride]]]:
@@ -75,16 +83,6 @@ def _groups(strides: Sequence[Stride], kinds: Sequence[str]) -> Iterator[tuple[s
         yield from (
             (kind, group[len(group) * part // parts : len(group) * (part + 1) // parts]) for part in range(parts)
         )
-
-
-def _require_short(gaps: Sequence[tuple[int, int]], frames: Ints, fps: float) -> None:
-    lost = 0
-    for start, stop in gaps:
-        lost += (length := int(frames[stop] - frames[start]))
-        if length > MAX_BRIDGED_SECONDS * fps:
-            raise TrackingLost(int(frames[start]), f"for {length / fps:.1f} s")
-    if lost > MAX_LOST_SHARE * frames[-1]:
-        raise TrackingLost(int(frames[gaps[0][0]]), f"and for {lost / frames[-1]:.0%} of the video in all")
 
 
 def _average(steps: Floats) -> Floats:
@@ -137,7 +135,13 @@ def _guess_step(stride: Stride, camera: Floats, rotation: Floats) -> Floats:
     return np.linalg.inv(motion)
 
 
-def _walk(sightings: Sequence[Sighting], strides: Sequence[Stride], camera: Floats, scale: "_Scale") -> Floats:
+def _walk(
+    sightings: Sequence[Sighting],
+    strides: Sequence[Stride],
+    camera: Floats,
+    scale: "_Scale",
+    window: tuple[slice, slice],
+) -> tuple[Floats, dict[int, Floats]]:
     keys = [sightings[strides[0].start], *(sightings[stride.stop] for stride in strides)]
     key_rays = [rays_of(key.pixels, camera) for key in keys]
     # Walking towards a slanted wall looks much like turning while stepping sideways, so there are two starts.
@@ -162,8 +166,13 @@ def _walk(sightings: Sequence[Sighting], strides: Sequence[Stride], camera: Floa
     speeds = np.linalg.norm(np.diff(bundle.poses[:, :3, 3], axis=0), axis=1) / np.diff([key.frame for key in keys])
     depth = float(np.percentile(1 / bundle.nearness_from(0, keys[0].ids)[0], 25))
     track = np.array(poses)
-    track[:, :3, 3] *= scale.of_walk(depth, float(np.median(speeds)), distances(0), distances(len(strides)))
-    return track
+    factor = scale.of_walk(depth, float(np.median(speeds)), distances(0), distances(len(strides)))
+    track[:, :3, 3] *= factor
+    grids = {
+        key.frame: nearness_grid(as_shares(key.pixels, window), bundle.nearness_from(number, key.ids)[0] / factor)
+        for number, key in enumerate(keys)
+    }
+    return track, grids
 
 
 class _Scale:
@@ -188,13 +197,3 @@ class _Scale:
             self._pace = speed * factor
             self._distances = {corner: distance * factor for corner, distance in at_end.items()}
         return factor
-
-
-def _at_every_frame(poses: Floats, frames: Ints) -> Floats:
-    if len(frames) < 2:
-        return poses
-    every = np.arange(frames[-1] + 1)
-    track = np.tile(np.eye(4), (len(every), 1, 1))
-    track[:, :3, :3] = Slerp(frames, Rotation.from_matrix(poses[:, :3, :3]))(every).as_matrix()
-    track[:, :3, 3] = np.transpose([np.interp(every, frames, axis) for axis in poses[:, :3, 3].T])
-    return track

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from worldatlas_eval.core.arrays import Floats
+from worldatlas_eval.geometry.cameras import pinhole
 from worldatlas_eval.geometry.motion import fit_motion, rays_of
 from worldatlas_eval.odometry.tracking import MIN_FOLLOWED, Sighting
 
@@ -19,11 +20,12 @@ LEAST_ERROR_PIXELS = 0.1
 # A stride is a turn if a rotation leaves less error than this, plus a share of how far its corners moved.
 TURN_ERROR_PIXELS = 0.12
 TURN_ERROR_SHARE = 0.01
+MAX_TURN_ERROR_SHARE = 0.06
 ROUGH_TURN_ERROR_SHARE = 0.08
 ROUGHNESS_ALLOWED = 5.0
-# A shorter walk amid turns is something that moved in the scene.
-MIN_WALK_SECONDS = 1.0
-USUAL_FIELD_OF_VIEW, FIELDS_OF_VIEW = 65.0, (30.0, 120.0)
+# A shorter walk amid turns is something that moved in the scene, unless a turn explains this little of it.
+MIN_WALK_SECONDS, PLAIN_WALK_ERROR_SHARE = 1.0, 0.25
+FIELDS_OF_VIEW = (30.0, 140.0)
 STRIDES_FOR_FOCAL = 24
 
 Kind = Literal["still", "turn", "walk", "lost"]
@@ -69,12 +71,6 @@ def cut_strides(sightings: Sequence[Sighting], fps: float) -> list[Stride]:
     return strides
 
 
-def pinhole(field_of_view: float, size: tuple[int, int]) -> Floats:
-    """A centred camera that sees this many degrees along its longer side."""
-    focal = max(size) / 2 / np.tan(np.radians(field_of_view) / 2)
-    return np.array([[focal, 0, (size[0] - 1) / 2], [0, focal, (size[1] - 1) / 2], [0, 0, 1]])
-
-
 def estimate_field_of_view(strides: Sequence[Stride], size: tuple[int, int]) -> float | None:
     """From turns, in which the edges of the picture move faster than its middle. Walking straight does not show it."""
     wide = [stride for stride in strides if stride.flow >= STRIDE_PIXELS / 3]
@@ -96,7 +92,7 @@ def classify(strides: Sequence[Stride], camera: Floats) -> list[Kind]:
     # Generated video is never quite rigid, so the video's own clearest turns set the standard.
     shares = [error / one.flow for one, error in zip(strides, errors, strict=True) if one.flow >= STRIDE_PIXELS / 3]
     shares = [share for share in shares if share <= ROUGH_TURN_ERROR_SHARE]
-    allowed = max(TURN_ERROR_SHARE, ROUGHNESS_ALLOWED * float(np.median(shares))) if shares else TURN_ERROR_SHARE
+    allowed = np.clip(ROUGHNESS_ALLOWED * np.median(shares or [0]), TURN_ERROR_SHARE, MAX_TURN_ERROR_SHARE)
 
     def kind(stride: Stride, error: float) -> Kind:
         if not len(stride.before):
@@ -106,8 +102,10 @@ def classify(strides: Sequence[Stride], camera: Floats) -> list[Kind]:
         return "turn" if error <= TURN_ERROR_PIXELS + allowed * stride.flow else "walk"
 
     kinds: list[Kind] = []
-    for found, run in itertools.groupby(zip(map(kind, strides, errors), strides, strict=True), lambda both: both[0]):
-        seconds = [stride.seconds for _, stride in run]
-        brief = found == "walk" and sum(seconds) < MIN_WALK_SECONDS and len(seconds) < len(strides)
-        kinds += ["turn" if brief else found] * len(seconds)
+    for found, run in itertools.groupby(zip(strides, errors, strict=True), lambda both: kind(*both)):
+        group, left_over = zip(*run, strict=True)
+        flow = sum(stride.flow for stride in group)
+        plain = flow >= STRIDE_PIXELS / 3 and sum(left_over) >= PLAIN_WALK_ERROR_SHARE * flow
+        brief = sum(stride.seconds for stride in group) < MIN_WALK_SECONDS and len(group) < len(strides)
+        kinds += ["turn" if found == "walk" and brief and not plain else found] * len(group)
     return kinds

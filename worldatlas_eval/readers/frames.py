@@ -20,6 +20,7 @@ class Frame:
 
     def __init__(self, decoded: av.VideoFrame) -> None:
         self._decoded = decoded
+        self._small: dict[tuple[int, int], Image] = {}
         self._quarter_turns = round(decoded.rotation / 90)
         self.size = self._turned((decoded.width, decoded.height))  # upright (width, height)
 
@@ -27,7 +28,9 @@ class Frame:
         return self._converted("rgb24", self.size, "BICUBIC")
 
     def small(self, size: tuple[int, int]) -> Image:
-        return self._converted("rgb24", size, "AREA")
+        if size not in self._small:
+            self._small[size] = self._converted("rgb24", size, "AREA")
+        return self._small[size]
 
     def grey(self, size: tuple[int, int]) -> Image:
         return self._converted("gray", size, "AREA")

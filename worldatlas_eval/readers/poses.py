@@ -142,7 +142,7 @@ def _frame_numbers(path: Path, files: RolloutFiles, count: int, video: FrameSour
             raise NotApplicable("ambiguous_input", message)
         return numbers
     fewer, more = sorted((count, video.frame_count))
-    if fewer > 2 and any(len(range(0, more, step)) == fewer for step in range(2, MAX_SUSPECTED_STEP + 1)):
+    if fewer > 2 and any(fewer in (more // step, -(-more // step)) for step in range(2, MAX_SUSPECTED_STEP + 1)):
         raise NotApplicable(
             "ambiguous_input",
             f"{path} has {count} poses and {video.path} has {video.frame_count} frames, as if one had been taken at a "

@@ -7,8 +7,9 @@ import numpy as np
 
 from worldatlas_eval.core.arrays import Floats, Ints
 
-# How much of the video before the first row, or after the last, that row can stand for.
-MAX_END_SHARE = 0.05
+MIN_COVERAGE = 0.9
+# Between two poses, a stretch is a hole if it is longer than this share of the video, and than a second.
+HOLE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,7 @@ class Track:
     notes: dict[str, Any] = field(default_factory=dict)  # for the details of every metric that uses the track
 
     def coverage(self, frame_count: int, fps: float) -> float:
-        """The share of the video that the rows stand for. A sparse but even track covers all of it."""
-        steps = np.diff(self.frames)
-        reach = max(float(np.median(steps)) if len(steps) else 1.0, 1.0)
-        between = np.minimum(steps, max(2 * reach, fps)).sum()
-        margin = max(min(reach, MAX_END_SHARE * frame_count), 1)
-        ends = min(int(self.frames[0]), margin - 1) + min(frame_count - int(self.frames[-1]), margin)
-        return float((between + ends) / frame_count)
+        """The share of the video from the first pose to the last, less its holes."""
+        stretches = np.diff(self.frames) - 1
+        holes = stretches[stretches > max(HOLE_SHARE * frame_count, fps)].sum()
+        return float((self.frames[-1] - self.frames[0] + 1 - holes) / frame_count)

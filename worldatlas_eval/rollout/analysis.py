@@ -1,13 +1,14 @@
 """What metrics share about one rollout. Each part is computed on first use, and once."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from worldatlas_eval.core.arrays import Floats
-from worldatlas_eval.core.errors import TRANSIENT, NotApplicable
+from worldatlas_eval.core.errors import TRANSIENT, NotApplicable, suppress_broken
 from worldatlas_eval.core.metric import Details, Metric
 from worldatlas_eval.core.outdir import CacheFile
 from worldatlas_eval.core.sample import Sample
@@ -26,6 +27,9 @@ from worldatlas_eval.rollout.frame_pass import FramePass
 from worldatlas_eval.rollout.once import once
 from worldatlas_eval.rollout.pictures import Pictures
 from worldatlas_eval.rollout.resources import Resources
+from worldatlas_eval.rollout.screen import Screen
+from worldatlas_eval.rollout.survey import Survey
+from worldatlas_eval.rollout.track_test import Sidecar, TrackTest, compare_with_video, probe_plan
 
 
 class RolloutAnalysis:
@@ -48,9 +52,28 @@ class RolloutAnalysis:
         self._track_file, self._frames = track_file, frames
         self._depth_errors: list[NotApplicable] = []
 
+    def announce(self, metric: Metric) -> None:
+        """Tells the pass which small frames any metric with these needs will want."""
+        if self.settings.ignore_overlays and "video" in metric.needs:
+            self.survey.expect_screen()
+        if "poses" in metric.needs:
+            self.expect_track_test()
+
+    def require_trust(self, metric: Metric) -> None:
+        if "poses" in metric.needs:
+            self.require_sound_track()
+
     def shared_details(self, metric: Metric) -> Details:
-        """What the suite adds to this metric's details, whether or not it can be measured."""
-        return {}
+        """What is added to this metric's details, whether or not it can be measured."""
+        details: Details = {}
+        with suppress(NotApplicable):
+            if "poses" in metric.needs and self.files.poses:
+                details["track_test"] = self.track_test.details()
+                if (fault := self.track_test.fault) and not self.settings.refuse_wrong_tracks:
+                    details["warnings"] = [fault.message]
+            if "video" in metric.needs and not self.screen.is_plain:
+                details["screen"] = self.screen.details()
+        return details
 
     @once
     def video(self) -> FrameSource:
@@ -64,15 +87,25 @@ class RolloutAnalysis:
 
     @once
     def pictures(self) -> Pictures:
-        return Pictures(self.frame_pass, self.video.path, self.settings, self.resources)
+        return Pictures(self.frame_pass, lambda: self.screen, self.video.path, self.settings, self.resources)
+
+    @once
+    def survey(self) -> Survey:
+        return Survey(self.video, self.frame_pass, self.settings, self.resources)
+
+    @property
+    def screen(self) -> Screen:
+        """What the config has the official metrics leave out."""
+        return self.survey.screen if self.settings.ignore_overlays or self.settings.crop else Screen()
 
     @once
     def track(self) -> Track:
+        """As it was read. `require_sound_track` says whether it belongs to the video."""
         video = self.video
         if self.files.poses:
             return read_track(self.files, video, self.settings)
         if self.estimates_poses:
-            return estimate_track(video, self._track_file, self.resources.pulse)
+            return estimate_track(video, self.survey, self._track_file)
         raise NotApplicable(
             "missing_poses",
             f"No camera poses come with {video.path}. Add --estimate-poses to estimate them on the CPU, "
@@ -97,11 +130,14 @@ class RolloutAnalysis:
     def depth_views(self, rows: Sequence[int]) -> Iterator[tuple[Floats, Floats]]:
         """For rising track rows: the depth map, NaN where it is not valid, and the intrinsics on its grid."""
         source, cameras, (width, height) = self.depth, self.cameras, self.video.size
+        screen = self.screen
         for row, depth in zip(rows, source.maps(rows), strict=True):
             self.resources.pulse()
             if (width - height) * (depth.shape[1] - depth.shape[0]) < 0:
                 sizes = f"{depth.shape[1]} x {depth.shape[0]}, but {self.video.path} is {width} x {height}"
                 raise invalid(source.path, f"the depth is turned on its side: it is {sizes}.")
+            if not screen.is_plain:
+                depth = np.where(screen.scenery((depth.shape[1], depth.shape[0])), depth, np.nan)
             yield depth, on_grid(cameras[row], (width, height), (depth.shape[1], depth.shape[0]))
 
     @once
@@ -122,3 +158,37 @@ class RolloutAnalysis:
                     raise
                 self._depth_errors.append(error)
         return None
+
+    @once
+    def sidecar(self) -> Sidecar:
+        track, cameras, depth = self.track, None, None
+        with suppress_broken():
+            cameras = self.cameras
+        with suppress_broken():
+            # A compressed mask must be inflated from its start, which takes longer than all the rest.
+            unmasked = open_depth(msgspec.structs.replace(self.files, mask=None), track)
+            unmasked.verify()
+            depth = unmasked
+        return Sidecar(self.files, track, cameras, depth, self.scene_depth)
+
+    def expect_track_test(self) -> bool:
+        """Announces the test's frames. False if there is no sidecar that can be read."""
+        with suppress_broken():
+            if self.files.poses:
+                self.survey.expect_screen()
+                self.survey.expect_probes(probe_plan(self.track, self.video.fps))
+                return True
+        return False
+
+    @once
+    def track_test(self) -> TrackTest:
+        self.expect_track_test()
+        return compare_with_video(self.sidecar, self.video, self.survey)
+
+    @property
+    def has_sound_track(self) -> bool:
+        return self.expect_track_test() and not self.track_test.fault
+
+    def require_sound_track(self) -> None:
+        if self.files.poses and self.settings.refuse_wrong_tracks and (fault := self.track_test.fault):
+            raise fault

@@ -1,6 +1,5 @@
 """A track estimated from the video itself: one more source behind the track type."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -9,15 +8,14 @@ import numpy as np
 
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.outdir import CacheFile, OutputError
-from worldatlas_eval.core.sampling import longer_side_to
 from worldatlas_eval.geometry.cameras import on_grid
-from worldatlas_eval.odometry import tracking
+from worldatlas_eval.geometry.tracks import poses_at
+from worldatlas_eval.odometry.following import MAX_BRIDGED_SECONDS
 from worldatlas_eval.readers.frames import FrameSource
 from worldatlas_eval.readers.track import Track
+from worldatlas_eval.rollout.survey import Survey
 
-TRACKED_FPS = 8
-# A short clip packs its loop into few frames, so it needs all of them.
-MIN_TRACKED_FRAMES = 480
+MAX_LOST_SHARE = 0.2
 
 
 class _Estimate(msgspec.Struct):
@@ -26,9 +24,9 @@ class _Estimate(msgspec.Struct):
     notes: dict[str, Any]
 
 
-def estimate_track(video: FrameSource, stored: CacheFile | None, pulse: Callable[[], None]) -> Track:
+def estimate_track(video: FrameSource, survey: Survey, stored: CacheFile | None) -> Track:
     if not (estimate := stored and stored.read(_Estimate)):
-        estimate = _estimate(video, pulse)
+        estimate = _estimate(video, survey)
         if stored:
             with suppress(OutputError):  # a cluster's workers may not be able to write to OUT
                 stored.write(estimate)
@@ -37,22 +35,22 @@ def estimate_track(video: FrameSource, stored: CacheFile | None, pulse: Callable
     return Track(poses, frames, "estimated", frames, len(poses), cameras, {"pose_estimate": estimate.notes})
 
 
-def _estimate(video: FrameSource, pulse: Callable[[], None]) -> _Estimate:
-    from worldatlas_eval.odometry import poses as odometry  # scipy takes 0.3 s to import
+def tracking_lost(video: FrameSource, frame: int, extent: str) -> NotApplicable:
+    return NotApplicable(
+        "tracking_lost",
+        f"{video.path}: the camera was lost at frame {frame}, {extent}. "
+        "There is too little to follow there; poses from ViPE may do better.",
+        {"lost_at_frame": frame},
+    )
 
-    size = longer_side_to(video.size, tracking.LONG_SIDE)
-    step = max(min(round(video.fps / TRACKED_FPS), video.frame_count // MIN_TRACKED_FRAMES), 1)
-    frames: list[tuple[int, Any]] = []
-    numbers = {*range(0, video.frame_count, step), video.frame_count - 1}
-    video.play(numbers, frames.clear, lambda number, frame: frames.append((number, frame.grey(size))))
-    try:
-        found = odometry.estimate_poses(list(tracking.follow_corners(frames)), size, video.fps, pulse)
-    except odometry.TrackingLost as lost:
-        raise NotApplicable(
-            "tracking_lost",
-            f"{video.path}: the camera was lost at frame {lost.frame}, {lost.cause}. "
-            "There is too little to follow there; poses from ViPE may do better.",
-            {"lost_at_frame": lost.frame},
-        ) from lost
-    notes = {"field_of_view_degrees": found.field_of_view, "bridged_frames": [list(gap) for gap in found.bridged]}
-    return _Estimate(found.poses.tobytes(), on_grid(found.camera, size, video.size).tolist(), notes)
+
+def _estimate(video: FrameSource, survey: Survey) -> _Estimate:
+    found = survey.odometry
+    for start, stop in found.gaps:
+        if stop - start > MAX_BRIDGED_SECONDS * video.fps:
+            raise tracking_lost(video, start, f"for {(stop - start) / video.fps:.1f} s")
+    if (share := sum(stop - start for start, stop in found.gaps) / video.frame_count) > MAX_LOST_SHARE:
+        raise tracking_lost(video, found.gaps[0][0], f"and for {share:.0%} of the video in all")
+    notes = {"field_of_view_degrees": found.field_of_view, "bridged_frames": [list(gap) for gap in found.gaps]}
+    poses = poses_at(np.arange(video.frame_count), found.frames, found.poses)
+    return _Estimate(poses.tobytes(), on_grid(found.camera, survey.tracking_size, video.size).tolist(), notes)

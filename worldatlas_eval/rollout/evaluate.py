@@ -37,7 +37,7 @@ def evaluate(request: Request, resources: Resources, frames: FrameSource | None 
     """Each metric has a thread in which to wait for frames or a network. `resources.map` does the heavy work."""
     rollout = analysis_of(request, resources, frames)
     metrics = select_metrics(request.metrics, request.sample.suite)
-    ready = [] if request.check_only else [metric for metric in metrics if _announce(metric, rollout)]
+    ready = [] if request.check_only else _announce(metrics, rollout)
     networks = {name for metric in ready for name in metric.networks_under(request.settings)}
     with ThreadPoolExecutor(len(metrics) + len(networks) or 1) as threads:
         # Networks load while the frames are decoded. A failure is remembered, and the metric reports it.
@@ -47,15 +47,22 @@ def evaluate(request: Request, resources: Resources, frames: FrameSource | None 
         return {metric.name: outcome for metric, outcome in zip(metrics, outcomes, strict=True)}
 
 
-def _announce(metric: Metric, rollout: RolloutAnalysis) -> bool:
-    """Tells the pass which frames the metric will want. False if the metric is sure to fail."""
-    with suppress(Exception):  # the metric meets the same error, and reports it
-        if metric.prepare:
-            metric.prepare(rollout)
-        if metric.frames:
-            rollout.pictures.expect(metric.frames(rollout))
-        return True
-    return False
+def _announce(metrics: list[Metric], rollout: RolloutAnalysis) -> list[Metric]:
+    """Tells the pass which frames the metrics will want. Returns those that are not sure to fail."""
+    ready = []
+    # An error is passed over here: the metric meets it again, and reports it.
+    for metric in metrics:
+        with suppress(Exception):
+            rollout.announce(metric)
+            if metric.prepare:
+                metric.prepare(rollout)
+    # These come last, because pairs from an estimated track are known only after a pass.
+    for metric in metrics:
+        with suppress(Exception):
+            if metric.frames:
+                rollout.pictures.expect(metric.frames(rollout))
+            ready.append(metric)
+    return ready
 
 
 def _require_inputs(metric: Metric, rollout: RolloutAnalysis) -> None:
@@ -67,6 +74,7 @@ def _require_inputs(metric: Metric, rollout: RolloutAnalysis) -> None:
             next(rollout.depth_views([0]))
         elif need in ("poses", "intrinsics") and not rollout.estimates_poses:
             _ = rollout.track if need == "poses" else rollout.cameras
+    rollout.require_trust(metric)
     if not ("poses" in metric.needs and rollout.estimates_poses):
         for step in filter(None, (metric.check, metric.frames)):
             step(rollout)
@@ -83,6 +91,7 @@ def _outcome(metric: Metric, rollout: RolloutAnalysis, check_only: bool) -> Outc
             _require_inputs(metric, rollout)
             return Outcome(None, status)
         shared = rollout.shared_details(metric)
+        rollout.require_trust(metric)
         score = metric.compute(rollout, rollout.settings)
         if not math.isfinite(score.value):
             raise NotApplicable("backend_failed", f"{video}: the score came out as {score.value}.")

@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
+from worldatlas_eval.core.arrays import Image
 from worldatlas_eval.readers.frames import Frame, FrameSource
 
 _log = logging.getLogger(__name__)
@@ -34,6 +35,18 @@ class KeptFrames:
 
     def take(self, number: int, frame: Frame) -> None:
         self.frames[number] = frame
+
+
+class SmallFrames:
+    def __init__(self, numbers: Collection[int], size: tuple[int, int]) -> None:
+        self.numbers, self._size = numbers, size
+        self.pictures: dict[int, Image] = {}
+
+    def begin(self) -> None:
+        self.pictures = {}
+
+    def take(self, number: int, frame: Frame) -> None:
+        self.pictures[number] = frame.small(self._size)
 
 
 class FramePass:

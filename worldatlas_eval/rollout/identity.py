@@ -16,17 +16,12 @@ from worldatlas_eval.readers.sidecars import RolloutFiles
 
 # Larger sidecars are not hashed: any change of their stamp counts as a change of content.
 HASHED_BYTES = 64 * limits.MIB
-# The scale of the revisit search comes from depth, so depth is an input of everything that uses poses.
-_TRACK = ("video", "poses", "frame_indices", "quality_report", "depth", "mask")
-_CAMERA = ("intrinsics", "camera_model")
-_ROLES = (*_TRACK, *_CAMERA, "actions", "bundled_clouds")
+# A track is tested together with its intrinsics and depth, so they are inputs of everything that uses any of them.
+_SIDECAR = ("video", "poses", "frame_indices", "quality_report", "depth", "mask", "intrinsics", "camera_model")
+_ROLES = (*_SIDECAR, "actions", "bundled_clouds")
 _ROLES_BY_NEED = {
     "video": ("video",),
-    "poses": _TRACK,
-    "poses if any": (*_TRACK, *_CAMERA),
-    "depth": (*_TRACK, *_CAMERA),
-    "depth if any": (*_TRACK, *_CAMERA),
-    "intrinsics": (*_TRACK, *_CAMERA),
+    **dict.fromkeys(("poses", "poses if any", "intrinsics", "depth", "depth if any"), _SIDECAR),
     "clouds": (*_ROLES, *CLOUD_KEYS, "sample"),
 }
 

@@ -2,21 +2,24 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from worldatlas_eval.core.arrays import Array, Floats, Image
+from worldatlas_eval.core.arrays import Array, Floats, Image, Mask
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.registry import all_networks
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.imaging import appearance, matching
+from worldatlas_eval.imaging.levelling import grey_of
+from worldatlas_eval.imaging.overlays import painted_over
 from worldatlas_eval.readers.frames import Frame
 from worldatlas_eval.rollout.frame_pass import FramePass, KeptFrames
 from worldatlas_eval.rollout.once import Memo
 from worldatlas_eval.rollout.resources import Resources
+from worldatlas_eval.rollout.screen import Screen
 
 # Two frame numbers, the earlier first.
 Comparison: TypeAlias = tuple[int, int]
@@ -36,13 +39,16 @@ class Matches(NamedTuple):
 
 
 class Pictures:
-    def __init__(self, frame_pass: FramePass, name: Path, settings: Settings, resources: Resources) -> None:
+    def __init__(
+        self, frame_pass: FramePass, screen: Callable[[], Screen], name: Path, settings: Settings, resources: Resources
+    ) -> None:
         self._pass, self._name, self._settings, self._resources = frame_pass, name, settings, resources
+        self._find_screen, self._screen = screen, Screen()
         self._requests: dict[frozenset[int], KeptFrames] = {}
         self._frames: dict[int, Frame] = {}
         self._features: dict[str, dict[View, Array]] = defaultdict(dict)
         self._embedding: dict[str, threading.Lock] = {}
-        self._ssim = Memo()
+        self._ssim, self._masks = Memo(), Memo()
 
     def expect(self, comparisons: Sequence[Comparison]) -> KeptFrames:
         """Announces frames that will be asked for, so that one pass over the video gets them all."""
@@ -55,11 +61,28 @@ class Pictures:
         covering = [announced for announced in list(self._requests) if numbers <= announced]
         request = self._requests[min(covering, key=len)] if covering else self.expect(comparisons)
         self._pass.feed(request)
+        self._screen = self._find_screen()
         self._frames.update(frames := request.frames)
         return [(View(a, frames[a].size), View(b, frames[a].size)) for a, b in comparisons]
 
     def rgb(self, view: View) -> Image:
         return appearance.resized(self._frames[view.number].rgb(), view.size)
+
+    def small(self, view: View, size: tuple[int, int]) -> Image:
+        return self._frames[view.number].small(size)
+
+    def scenery(self, view: View) -> Image:
+        """The frame without its bars, and with its overlays painted over."""
+        picture, mask = self.rgb(view)[self._screen.window(view.size)], self._mask(view)
+        return picture if mask is None else painted_over(picture, mask)
+
+    def _mask(self, view: View) -> Mask | None:
+        """Which pixels of `scenery` are real, if not all are."""
+        if self._screen.overlay is None:
+            return None
+        return self._masks.get(
+            view.size, lambda: self._screen.scenery(view.size)[self._screen.window(view.size)].copy()
+        )
 
     def features(self, network: str, comparisons: Sequence[Comparison]) -> list[tuple[Array, Array]]:
         """What the network makes of each comparison's two frames."""
@@ -67,7 +90,9 @@ class Pictures:
         with self._embedding.setdefault(network, threading.Lock()):
             known = self._features[network]
             missing = [view for view in _distinct(pairs) if view not in known]
-            known.update(zip(missing, self._resources.features(found, self._settings, self.rgb, missing), strict=True))
+            known.update(
+                zip(missing, self._resources.features(found, self._settings, self.scenery, missing), strict=True)
+            )
         for view in _distinct(pairs):
             if not (np.isfinite(known[view]).all() and np.any(known[view])):
                 message = f"{found.title} gave all-zero or non-finite features for frame {view.number}"
@@ -79,22 +104,37 @@ class Pictures:
 
     def ssim(self, comparisons: Sequence[Comparison]) -> list[float]:
         def mean(pair: tuple[View, View]) -> float:
-            return appearance.clamp(self._resources.ssim_map(*map(self.rgb, pair)).mean(dtype=np.float64))
+            found, mask = self._resources.ssim_map(*map(self.scenery, pair)), self._mask(pair[0])
+            return appearance.clamp((found if mask is None else found[mask]).mean(dtype=np.float64))
 
         return self._resources.map(lambda pair: self._ssim.get(pair, lambda: mean(pair)), self.views(comparisons))
+
+    def mean_squared_error(self, comparison: Comparison) -> float:
+        ((first, revisit),) = self.views([comparison])
+        return appearance.mean_squared_error(self.scenery(first), self.scenery(revisit), self._mask(first))
 
     def lab_shifts(self, comparisons: Sequence[Comparison]) -> list[Floats]:
         """The change in mean (L, a, b)."""
         views = _distinct(pairs := self.views(comparisons))
         means = dict(
-            zip(views, self._resources.map(lambda view: appearance.mean_lab(self.rgb(view)), views), strict=True)
+            zip(
+                views,
+                self._resources.map(lambda view: appearance.mean_lab(self.scenery(view), self._mask(view)), views),
+                strict=True,
+            )
         )
         return [means[b] - means[a] for a, b in pairs]
 
-    def sift_matches(self, comparisons: Sequence[Comparison]) -> list[Matches]:
+    def sift_matches(self, comparisons: Sequence[Comparison], longest_side: int | None = None) -> list[Matches]:
+        """In the pixels of the whole frame. The features are found in a copy no larger than `longest_side`."""
+
+        def described(view: View) -> matching.Features:
+            rows, columns = self._screen.window(view.size)
+            found = matching.sift_features(grey_of(self.scenery(view)), self._mask(view), longest_side)
+            return matching.Features(found.points + np.array([columns.start, rows.start]), found.descriptors)
+
         views = _distinct(pairs := self.views(comparisons))
-        found = self._resources.map(lambda view: matching.sift_features(self.rgb(view)), views)
-        features = dict(zip(views, found, strict=True))
+        features = dict(zip(views, self._resources.map(described, views), strict=True))
 
         def match(pair: tuple[View, View]) -> Matches:
             first, revisit = (features[view] for view in pair)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from worldatlas_eval.core.outdir import CacheFile, OutDir
+from worldatlas_eval.core.outdir import CacheFile, OutDir, short_hash
 from worldatlas_eval.core.records import Reason
 from worldatlas_eval.core.registry import all_metrics
 from worldatlas_eval.rollout.evaluate import evaluate
@@ -51,7 +51,7 @@ def run_job(job: Job, pool: Pool) -> JobResult:
     if not missing:
         return JobResult(identity, {})
     video_hash = identity.states["video"].digest
-    name = f"tracks/{video_hash}-{request.settings.fps}-{ODOMETRY_REVISION}"
+    name = f"tracks/{video_hash}-{short_hash(repr((request.settings.fps, request.settings.crop)))}-{ODOMETRY_REVISION}"
     track_file = CacheFile(job.out, name) if job.out and video_hash else None
     outcomes = evaluated(msgspec.structs.replace(request, metrics=missing, track_file=track_file), pool)
     if not identity.is_unchanged():

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from worldatlas_eval.core.arrays import Floats, Image
 from worldatlas_eval.core.errors import UsageError, unknown_name
 from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS, PAN_DEGREES
+from worldatlas_eval.synthetic.flaws import exposed, letterboxed, overlaid, smeared, warped
 from worldatlas_eval.synthetic.raster import Scene
 from worldatlas_eval.synthetic.room import Room, make_room, with_changed_boxes, with_walls_moved
 from worldatlas_eval.synthetic.textures import paint, smooth_noise
@@ -29,6 +30,7 @@ STEP_METRES = 0.5
 # Stands in for "some other seed": the room that a forgetful model invents.
 OTHER_WORLD = 1_000_003
 FADE_LEVELS = 100
+BAR_METRES = 1.5
 RELIT_GAINS = np.array([0.78, 0.66, 0.5])
 
 
@@ -51,6 +53,12 @@ class Rollout:
     depth_noise: float = 0.0  # share of the depth, per pixel
     depth_shrink: int = 1  # depth is stored this many times smaller than the video
     crf: int = 18
+    drift_degrees: float = 0.0  # how far the reported heading is off by the last frame
+    motion_blur: float = 0.0  # its greatest length, as a share of the width
+    exposure_stops: float = 0.0
+    warping: float = 0.0  # as a share of the width
+    overlays: bool = False  # keys, a toolbar and a watermark
+    letterbox: float = 0.0  # a bar of this share of the height is added above and below
 
     def __post_init__(self) -> None:
         for kind, name, known in (("loop", self.loop, CAMERA_PATHS), ("behaviour", self.behaviour, BEHAVIOURS)):
@@ -65,7 +73,21 @@ class Rollout:
 
     @property
     def depth_size(self) -> tuple[int, int]:
-        return self.width // self.depth_shrink, self.height // self.depth_shrink
+        return self.width // self.depth_shrink, self.video_height // self.depth_shrink
+
+    @property
+    def bar(self) -> int:
+        return 2 * round(self.letterbox * self.height / 2)
+
+    @property
+    def video_height(self) -> int:
+        return self.height + 2 * self.bar
+
+    @property
+    def video_camera(self) -> Floats:
+        camera = self.camera
+        camera[1, 2] += self.bar
+        return camera
 
     @property
     def camera(self) -> Floats:
@@ -98,6 +120,8 @@ def estimated_poses(rollout: Rollout) -> Floats:
     poses = true_poses(rollout)
     wobble = Rotation.from_rotvec(rng.normal(0, rollout.rotation_noise_degrees, (len(poses), 3)), degrees=True)
     poses[:, :3, :3] = poses[:, :3, :3] @ wobble.as_matrix()
+    drift = Rotation.from_rotvec(np.outer(np.linspace(0, rollout.drift_degrees, len(poses)), [0, 1, 0]), degrees=True)
+    poses[:, :3, :3] = drift.as_matrix() @ poses[:, :3, :3]
     poses[:, :3, 3] += rng.normal(0, rollout.position_noise, (len(poses), 3))
     return poses
 
@@ -116,7 +140,22 @@ def views(rollout: Rollout) -> Iterator[tuple[Image, Floats]]:
         picture, depth = scene.draw(pose, rollout.camera, rollout.width, rollout.height)
         if rollout.behaviour == "relit" and gap_seconds > 0:
             picture = cv2.transform(picture, np.diag(RELIT_GAINS))
-        yield picture, depth
+        yield _as_filmed(picture, depth, rollout, number / rollout.fps)
+
+
+def _as_filmed(picture: Image, depth: Floats, rollout: Rollout, seconds: float) -> tuple[Image, Floats]:
+    if rollout.warping:
+        picture = warped(picture, rollout.warping, seconds, rollout.seed)
+    if rollout.motion_blur:
+        picture = smeared(picture, rollout.motion_blur, seconds)
+    if rollout.exposure_stops:
+        picture = exposed(picture, rollout.exposure_stops, seconds)
+    if rollout.overlays:
+        picture = overlaid(picture, seconds)
+    if rollout.bar:
+        # A depth estimator takes the bars for something close to the camera.
+        picture, depth = letterboxed(picture, rollout.bar, 0), letterboxed(depth, rollout.bar, BAR_METRES)
+    return picture, depth
 
 
 def _room_after_half_way(room: Room, rollout: Rollout) -> Room:

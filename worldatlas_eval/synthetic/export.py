@@ -21,7 +21,7 @@ def render_rollout(rollout: Rollout, folder: Path) -> Path:
     sidecars.mkdir(parents=True, exist_ok=True)
     np.save(sidecars / "poses_c2w.npy", estimated_poses(rollout).astype(np.float32))
     np.save(sidecars / "frame_indices.npy", np.arange(rollout.frames))
-    np.save(sidecars / "intrinsics.npy", np.tile(rollout.camera.astype(np.float32), (rollout.frames, 1, 1)))
+    np.save(sidecars / "intrinsics.npy", np.tile(rollout.video_camera.astype(np.float32), (rollout.frames, 1, 1)))
 
     video = Path(folder) / f"{rollout.sample_id}.mp4"
     draft = video.with_name(f".{video.name}")  # the video appears last, so its presence means a whole rollout
@@ -35,7 +35,7 @@ def render_rollout(rollout: Rollout, folder: Path) -> Path:
         # Like real rollouts: B-frames, and a keyframe every 250 frames. One thread keeps the bytes repeatable.
         options = {"crf": str(rollout.crf), "preset": "veryfast", "g": "250", "threads": "1"}
         stream = container.add_stream("libx264", rate=rollout.fps, options=options)
-        stream.width, stream.height, stream.pix_fmt = rollout.width, rollout.height, "yuv420p"
+        stream.width, stream.height, stream.pix_fmt = rollout.width, rollout.video_height, "yuv420p"
         _start_array(depth_file, "<f4", rollout)
         _start_array(mask_file, "|b1", rollout)
         for picture, true_depth in views(rollout):

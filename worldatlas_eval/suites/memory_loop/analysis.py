@@ -69,17 +69,17 @@ class MemoryAnalysis(RolloutAnalysis):
         ]
 
     def shared_details(self, metric: Metric) -> Details:
+        details = super().shared_details(metric)
         if "poses" not in metric.needs:
-            return {}
+            return details
         with suppress(NotApplicable):
-            details = {
-                "gate_passed": self.journey.gate_passed,
-                "pair_source": self.journey.pair_source,
-                "pose_source": self.track.source,
-            }
-            warnings = list(dict.fromkeys(error.message for error in self._depth_errors))
-            return details | self.track.notes | ({"warnings": warnings} if warnings else {})
-        return {"gate_passed": None, "pair_source": None, "pose_source": "estimated" if self.estimates_poses else None}
+            self.require_sound_track()
+            journey = {"gate_passed": self.journey.gate_passed, "pair_source": self.journey.pair_source}
+            warnings = [*details.get("warnings", []), *dict.fromkeys(error.message for error in self._depth_errors)]
+            details |= journey | {"pose_source": self.track.source} | self.track.notes
+            return details | ({"warnings": warnings} if warnings else {})
+        source = "estimated" if self.estimates_poses else None
+        return details | {"gate_passed": None, "pair_source": None, "pose_source": source}
 
 
 def scored_pairs(rollout: MemoryAnalysis) -> list[Comparison]:

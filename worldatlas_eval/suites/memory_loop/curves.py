@@ -103,3 +103,22 @@ def sample_chart(pairs: Sequence[dict[str, Any]], aligned: Sequence[dict[str, An
     for number, point in enumerate(points):
         plot.dot(point, "point", f"{point[1]:.3f} after {point[0]:.1f} s", 4, pair=number)
     return plot.svg()
+
+
+def recall_charts(details: dict[str, Any]) -> list[Markup]:
+    """Each revisit's recall against video time, with the onset of forgetting, and against time out of view."""
+    charts, length = [], details["frame_count"] / details["fps"]
+    for key, curve, label in (
+        ("seconds", "by_video_time", "video time (s)"),
+        ("seconds_out_of_view", "by_time_out_of_view", "time out of view (s)"),
+    ):
+        plot = Plot(f"Recall against {label}", (0, length), (0, 1), width=460, height=240)
+        plot.axes(label, "recall")
+        if key == "seconds" and (onset := details["forgetting_onset_frame"]) is not None:
+            plot.line([(onset / details["fps"], height) for height in (0, 1)], "limit")
+            plot.text((onset / details["fps"], 1), "forgetting sets in", "tick end", (-4, 12))
+        plot.line(((point["seconds"], point["recall"]) for point in details[curve]), "out")
+        for row in details["revisits"]:
+            plot.dot((row[key], row["score"]), "point", f"{row['score']:.2f} at frame {row['revisit_frame']}", 2.5)
+        charts.append(plot.svg())
+    return charts

@@ -54,3 +54,16 @@ def _best(gaps: Floats, scores: Floats, floors: Floats) -> Decay | None:
     return Decay(
         math.exp(levels[best]), float(gaps.min()), float(-1 / slopes[best]), float(floors[best]), float(r_squared[best])
     )
+
+
+def halving_time(seconds: Floats, scores: Floats, weights: Floats) -> float | None:
+    """Of the best score = amplitude * 2^(-seconds / T). None unless that falls plainly, from well above 0."""
+    if len(seconds) < 5 or not np.ptp(seconds):
+        return None
+    times = np.geomspace(np.ptp(seconds) / 20, np.ptp(seconds) * 10, 200)
+    shapes = 2 ** ((seconds.min() - seconds) / times[:, None])
+    amplitudes = (shapes * weights) @ scores / (shapes**2 @ weights)
+    errors = (amplitudes[:, None] * shapes - scores) ** 2 @ weights
+    best, variation = errors.argmin(), (scores - np.average(scores, weights=weights)) ** 2 @ weights
+    fall = amplitudes[best] * (1 - shapes[best].min())
+    return round(float(times[best]), 2) if fall >= 0.2 and errors[best] <= variation / 2 else None

@@ -6,10 +6,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from worldatlas_eval.core.settings import NonNegative, Positive, Settings, Share
-from worldatlas_eval.geometry.revisits import Pair, PoseSpace, find_pairs, thin_by_gap
-from worldatlas_eval.readers.track import Track
-
-MIN_COVERAGE = 0.9
+from worldatlas_eval.geometry.revisits import Pair, PoseSpace, find_pairs, find_slow_returns, thin_by_gap
+from worldatlas_eval.geometry.tracks import find_jumps, without_jumps
+from worldatlas_eval.readers.track import MIN_COVERAGE, Track
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +20,8 @@ class PairSettings(Settings):
     min_excursion_factor: Positive
     min_departure_factor: NonNegative
     max_scored_pairs: Annotated[int, Meta(ge=2, le=1000)]
+    accept_slow_returns: bool
+    accept_jump_cuts: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,7 @@ class Journey:
     scored_pairs: list[Pair]  # by rising gap
     departure: float  # the largest distance from the first pose
     departed: bool
+    jumps: list[int]  # the first frame after each jump cut that was taken out
     coverage: float  # the share of the video that the track stands for
 
     @property
@@ -57,10 +59,16 @@ class Journey:
 
 def trace_journey(track: Track, frame_count: int, fps: float, scene_depth: float, settings: PairSettings) -> Journey:
     space = PoseSpace(track.poses, settings.translation_floor * scene_depth, settings.rotation_weight)
-    near = settings.max_pair_distance
-    strict, nearest = find_pairs(
-        space, track.frames, fps, settings.min_gap_seconds, near, settings.min_excursion_factor * near
-    )
+    near, jumps = settings.max_pair_distance, []
+    if not settings.accept_jump_cuts and (cuts := find_jumps(track.frames, track.poses, space.scale, near)).any():
+        space = PoseSpace(
+            without_jumps(track.poses, cuts), settings.translation_floor * scene_depth, settings.rotation_weight
+        )
+        jumps = track.frames[1:][cuts].tolist()
+    rule = (space, track.frames, fps, settings.min_gap_seconds, near, settings.min_excursion_factor * near)
+    strict, nearest = find_pairs(*rule)
+    if not strict and settings.accept_slow_returns:
+        strict = find_slow_returns(*rule)
     departure = float(space.from_row(0).max())
     return Journey(
         space,
@@ -68,5 +76,6 @@ def trace_journey(track: Track, frame_count: int, fps: float, scene_depth: float
         thin_by_gap(strict or nearest, settings.max_scored_pairs),
         departure,
         departed=departure >= settings.min_departure_factor * near,
+        jumps=jumps,
         coverage=track.coverage(frame_count, fps),
     )

@@ -23,7 +23,10 @@ def stored_pairs(details: Mapping[str, Details]) -> list[Details]:
 
 
 def shown_pairs(details: Mapping[str, Details]) -> list[Details]:
-    """The scored pairs or, without poses, the video's two ends."""
+    """The scored pairs if they are revisits. Else recall's, the scored pairs anyway, or the video's two ends."""
+    recalled: list[Details] = details.get("memory_recall", {}).get("revisits", [])
+    if recalled and not any(found.get("gate_passed") for found in details.values()):
+        return recalled
     ends = details.get("memory_revisit_consistency", {}).get("sampled_frames")
     return stored_pairs(details) or ([{"first_frame": ends[0], "revisit_frame": ends[-1]}] if ends else [])
 

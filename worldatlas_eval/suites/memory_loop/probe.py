@@ -28,6 +28,7 @@ def probe_source(rollout: RolloutAnalysis) -> GivenClouds | Split:
     if files.bundled_clouds:
         return GivenClouds(read_bundled_clouds(Path(files.bundled_clouds)), {"split_source": "bundled_clouds"})
     _ = rollout.depth, rollout.cameras
+    rollout.require_sound_track()
     rows = len(rollout.track.frames)
     if rows < 2:
         raise NotApplicable("too_few_frames", f"{files.poses} has one pose, which cannot be split.")

@@ -35,7 +35,7 @@ MEMORY_LOOP = register(
         title="Memory",
         description="What video world models remember when the camera leaves and comes back",
         headline=HEADLINE,
-        beside=("memory_aligned_fidelity", "memory_covisible_f1"),
+        beside=("memory_recall", "memory_aligned_fidelity", "memory_covisible_f1"),
         note="The memory score is the mean of fidelity, scene F1, closure and rendering; experimental metrics never "
         "enter it. A rollout whose camera did not leave and come back fails the gate and counts as 0.",
         settings=PairSettings,

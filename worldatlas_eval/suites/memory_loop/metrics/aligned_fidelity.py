@@ -1,5 +1,6 @@
-"""Aligned fidelity."""
+"""Aligned fidelity: recall's comparison, on the gate's pairs and on all that both frames saw."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -7,25 +8,28 @@ import cv2
 import numpy as np
 from msgspec import Meta
 
+from worldatlas_eval.core.arrays import Floats
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.metric import Details, Score
+from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.registry import metric
-from worldatlas_eval.core.sampling import longer_side_to
 from worldatlas_eval.geometry.cameras import on_grid
-from worldatlas_eval.geometry.depth_maps import shrunk_nearness
-from worldatlas_eval.imaging import alignment
-from worldatlas_eval.imaging.alignment import AlignedScore
+from worldatlas_eval.imaging.alignment import Visit, compare_visits, match_visits
 from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis, scored_pairs
 from worldatlas_eval.suites.memory_loop.journey import OverlapSettings
-
-# As a share of the scene's depth. Below it, a rotation alone brings two views together.
-LITTLE_BASELINE = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
 class AlignedSettings(OverlapSettings):
-    aligned_max_rotation_degrees: Annotated[float, Meta(ge=0, le=10)]
+    aligned_max_rotation_degrees: Annotated[float, Meta(ge=0, le=45)]
     aligned_max_translation_ratio: Annotated[float, Meta(ge=0, le=0.5)]
+
+
+@dataclass(frozen=True)
+class AlignedPair:
+    score: float | None  # None if too little can be compared
+    comparable_share: float
+    refined: bool  # whether matches, and not the poses, gave the alignment
 
 
 def _explain(details: Details, settings: AlignedSettings) -> str:
@@ -36,58 +40,56 @@ def _explain(details: Details, settings: AlignedSettings) -> str:
     "memory_aligned_fidelity",
     title="Aligned fidelity",
     position=9,
-    backend="warped_ssim",
-    needs=("video", "poses", "intrinsics", "depth if any"),
+    backend="aligned_correlation",
+    needs=("video", "poses"),
     settings=AlignedSettings,
     explain=_explain,
     frames=scored_pairs,
-    tolerance=0.005,
+    prepare=lambda rollout: rollout.survey.expect_screen(),
+    revision=2,
+    tolerance=0.01,
 )
 def aligned_fidelity(rollout: MemoryAnalysis, settings: AlignedSettings) -> Score:
-    """How alike a revisit looks once it is brought into the first visit's view."""
-    results = _aligned_pairs(rollout, settings)
-    shares = [result.comparable_share for result in results]
-    scores = [result.score if result.comparable_share >= settings.min_comparable_share else None for result in results]
-    share, counted = sum(shares) / len(shares), [score for score in scores if score is not None]
-    details = {
-        "comparable_share": share,
-        "warp": "depth" if rollout.files.depth else "rotation",
-        "per_pair": rollout.per_pair(score=scores, comparable_share=shares, refined=[one.refined for one in results]),
-    }
-    if not counted or share < settings.min_comparable_share:
-        advice = "" if rollout.files.depth else " Without depth, only views from nearly one spot can be aligned."
-        message = f"{rollout.video.path}: only {share:.0%} of the pairs' pixels can be compared.{advice}"
+    """How much of a revisit is the same, once it is brought into the first visit's view."""
+    pairs = aligned_pairs(rollout, settings, range(len(rollout.pairs)))
+    scores, shares = [one.score for one in pairs], [one.comparable_share for one in pairs]
+    share, score = sum(shares) / len(shares), mean(scores)
+    per_pair = rollout.per_pair(score=scores, comparable_share=shares, refined=[one.refined for one in pairs])
+    details = {"comparable_share": share, "per_pair": per_pair}
+    if score is None or share < settings.min_comparable_share:
+        message = f"{rollout.video.path}: only {share:.0%} of the pairs' pixels can be compared."
         raise NotApplicable("too_little_overlap", message, details)
-    return Score(sum(counted) / len(counted), details)
+    return Score(score, details)
 
 
-def _aligned_pairs(rollout: MemoryAnalysis, settings: AlignedSettings) -> list[AlignedScore]:
-
-    poses, cameras, pictures = rollout.track.poses, rollout.cameras, rollout.pictures
-    size = longer_side_to(rollout.video.size, alignment.LONG_SIDE)
-    rows = sorted({row for pair in rollout.pairs for row in (pair.first, pair.revisit)})
-    nearness = dict.fromkeys(rows, np.zeros(size[::-1], np.float32))
-    if rollout.files.depth:
-        maps = rollout.depth_views(rows)
-        nearness = {row: shrunk_nearness(depth, size) for row, (depth, _) in zip(rows, maps, strict=True)}
-    scene_depth = rollout.scene_depth or 1.0
-    bounds = alignment.Bounds(
-        settings.aligned_max_rotation_degrees, settings.aligned_max_translation_ratio * scene_depth
+def aligned_pairs(rollout: MemoryAnalysis, settings: AlignedSettings, places: Sequence[int]) -> list[AlignedPair]:
+    """For these places among the scored pairs."""
+    survey, pictures, poses, pairs = rollout.survey, rollout.pictures, rollout.track.poses, rollout.pairs
+    views, window = pictures.views(rollout.pair_frames), survey.screen.window(survey.size)
+    scenery, nearness = survey.screen.scenery(survey.size)[window], 1 / (rollout.scene_depth or np.inf)
+    # The track test has a camera even for a sidecar that came with none.
+    cameras = (
+        on_grid(rollout.cameras, rollout.video.size, survey.size)
+        if rollout.estimates_poses
+        else rollout.track_test.agreement.claim.cameras
     )
-    views = pictures.views(rollout.pair_frames)
+    cameras = np.array([[1, 0, -window[1].start], [0, 1, -window[0].start], [0, 0, 1]]) @ cameras
 
-    def compare(place: int) -> AlignedScore:
-        ends = rollout.pairs[place].first, rollout.pairs[place].revisit
-        first, revisit = (
-            alignment.Visit(
-                cv2.resize(pictures.rgb(view), size, interpolation=cv2.INTER_AREA),
-                on_grid(cameras[row], rollout.video.size, size),
-                nearness[row],
-            )
-            for row, view in zip(ends, views[place], strict=True)
-        )
-        motion = np.linalg.inv(poses[ends[1]]) @ poses[ends[0]]
-        little_baseline = bool(np.linalg.norm(motion[:3, 3]) <= LITTLE_BASELINE * scene_depth)
-        return alignment.aligned_score(first, revisit, motion, bounds, little_baseline)
+    def compare(place: int) -> AlignedPair:
+        first, revisit = (Visit(pictures.small(view, survey.size)[window], scenery) for view in views[place])
+        start, stop = pairs[place].first, pairs[place].revisit
+        motion = np.linalg.inv(poses[start]) @ poses[stop]
+        flat = motion[:3, :3] + np.outer(motion[:3, 3] * nearness / 2, (0, 0, 1))
+        homography: Floats = cameras[start] @ flat @ np.linalg.inv(cameras[stop])
+        likeness, refined = compare_visits(first, revisit, homography), False
+        if (likeness.score() or 0) < 0.99 and (match := match_visits(first, revisit)):
+            predicted = cv2.perspectiveTransform(match.revisit_points[None], homography)[0]
+            radians = np.median(np.hypot(*(predicted - match.first_points).T)) / abs(cameras[start, 0, 0])
+            if radians <= np.radians(settings.aligned_max_rotation_degrees) + settings.aligned_max_translation_ratio:
+                other = compare_visits(first, revisit, match.homography)
+                if refined := (other.score() or 0) > (likeness.score() or 0):
+                    likeness = other
+        share = float(likeness.comparable.sum() / scenery.sum())
+        return AlignedPair(likeness.score() if share >= settings.min_comparable_share else None, share, refined)
 
-    return rollout.resources.map(compare, range(len(views)))
+    return rollout.resources.map(compare, places)

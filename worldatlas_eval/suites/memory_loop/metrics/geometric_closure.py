@@ -9,7 +9,7 @@ from msgspec import Meta
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.registry import metric
-from worldatlas_eval.core.settings import Positive
+from worldatlas_eval.core.settings import Positive, Share
 from worldatlas_eval.geometry import closure
 from worldatlas_eval.geometry.cameras import on_grid
 from worldatlas_eval.geometry.closure import MatchedView
@@ -25,6 +25,9 @@ class ClosureSettings(PairSettings):
     closure_model: Literal["best", "by_baseline"]
     closure_unmatched: Literal["zero", "skip"]
     closure_reference_width: Positive | None
+    closure_feature_side: Annotated[int, Meta(ge=64, le=10_000)] | None
+    closure_max_rotation_degrees: Annotated[float, Meta(ge=0, le=45)]
+    closure_max_translation_ratio: Share
     min_sift_matches: Annotated[int, Meta(ge=1, le=400)]
     epipolar_tau_pixels: Positive
     reprojection_tau_pixels: Positive
@@ -33,7 +36,9 @@ class ClosureSettings(PairSettings):
 def _explain(details: Details, settings: ClosureSettings) -> str:
     pairs = details["per_pair"]
     matched = sum(pair["matches"] >= settings.min_sift_matches for pair in pairs)
-    return f"{matched} of {len(pairs)} pairs have enough matching features to test the geometry."
+    found = f"{matched} of {len(pairs)} pairs have enough matching features to test the geometry."
+    placed = sum((pair["score"] or 0) >= 0.5 for pair in pairs)
+    return f"{found} In {placed}, they lie where the camera's poses put them." if matched else found
 
 
 @metric(
@@ -46,25 +51,37 @@ def _explain(details: Details, settings: ClosureSettings) -> str:
     settings=ClosureSettings,
     explain=_explain,
     frames=scored_pairs,
+    revision=2,
     tolerance=0.005,
 )
 def geometric_closure(rollout: MemoryAnalysis, settings: ClosureSettings) -> Score:
     """Whether revisited features are where the poses say they should be."""
 
     poses, cameras, pictures = rollout.track.poses, rollout.cameras, rollout.pictures
-    views, matches = pictures.views(rollout.pair_frames), pictures.sift_matches(rollout.pair_frames)
-    rows: list[dict[str, Any]] = []
-    for pair, (view, _), found in zip(rollout.pairs, views, matches, strict=True):
+    views = pictures.views(rollout.pair_frames)
+    matches = pictures.sift_matches(rollout.pair_frames, settings.closure_feature_side)
+    screen, depth = rollout.screen, rollout.scene_depth or 1.0
+    bounds = (settings.closure_max_rotation_degrees, settings.closure_max_translation_ratio * depth, depth)
+
+    def scored(place: int) -> dict[str, Any]:
+        pair, size, found = rollout.pairs[place], views[place][0].size, matches[place]
         row: dict[str, Any] = {"score": None, "matches": len(found.first_points), "keypoints": found.first_keypoints}
-        if row["matches"] >= settings.min_sift_matches:
-            a, b = (
-                MatchedView(points, poses[index], on_grid(cameras[index], rollout.video.size, view.size))
-                for points, index in ((found.first_points, pair.first), (found.revisit_points, pair.revisit))
-            )
-            row |= _score_pair(a, b, (settings.closure_reference_width or view.size[0]) / view.size[0], settings)
-        elif settings.closure_unmatched == "zero" and found.first_keypoints >= TEXTURED_KEYPOINTS:
-            row["score"] = 0.0
-        rows.append(row)
+        if row["matches"] < settings.min_sift_matches:
+            lost = settings.closure_unmatched == "zero" and found.first_keypoints >= TEXTURED_KEYPOINTS
+            return row | {"score": 0.0 if lost else None}
+        a, b = (
+            MatchedView(points, poses[index], on_grid(cameras[index], rollout.video.size, size))
+            for points, index in ((found.first_points, pair.first), (found.revisit_points, pair.revisit))
+        )
+        width = (columns := screen.window(size)[1]).stop - columns.start
+        others = closure.corrected(a, b, *bounds) if any(bounds[:2]) else []
+        tries = [
+            _score_pair(a, one, (settings.closure_reference_width or width) / width, settings) for one in (b, *others)
+        ]
+        best = max(tries, key=lambda one: one["score"] or 0)
+        return row | best | ({"uncorrected_score": tries[0]["score"]} if any(bounds[:2]) else {})
+
+    rows = rollout.resources.map(scored, range(len(views)))
     scores = [row["score"] for row in rows if row["score"] is not None]
     details = {
         "pairs_left_out": len(rows) - len(scores),

@@ -6,23 +6,31 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
+from worldatlas_eval.core.arrays import Floats
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.metric import Details, Score
+from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.registry import metric
 from worldatlas_eval.core.settings import Positive, Share
 from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis, scored_pairs
-from worldatlas_eval.suites.memory_loop.decay import fit_decay
-from worldatlas_eval.suites.memory_loop.journey import PairSettings
+from worldatlas_eval.suites.memory_loop.decay import Decay, fit_decay
+from worldatlas_eval.suites.memory_loop.metrics.aligned_fidelity import AlignedSettings, aligned_pairs
 from worldatlas_eval.suites.memory_loop.metrics.revisit_fidelity import fidelity_by_pair
 
 MIN_SCORE_RANGE = 0.02
+PAIRS_AT_EACH_END = 3
+LOST_BELOW = 0.2
+MIN_ALIGNED_FALL = 0.1
+# bfloat16 moves a pair's fidelity by about this much, and a score may move by TOLERANCE between machines.
+ROUNDING, TOLERANCE = 0.0005, 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
-class HalfLifeSettings(PairSettings):
+class HalfLifeSettings(AlignedSettings):
     half_life_min_points: Annotated[int, Meta(ge=3)]
     half_life_min_r_squared: Share
     half_life_reference_seconds: Positive
+    half_life_confirmed: bool
 
 
 def _explain(details: Details, settings: HalfLifeSettings) -> str:
@@ -41,7 +49,8 @@ def _explain(details: Details, settings: HalfLifeSettings) -> str:
     explain=_explain,
     networks=("dino",),
     frames=scored_pairs,
-    tolerance=0.02,
+    revision=2,
+    tolerance=TOLERANCE,
 )
 def half_life(rollout: MemoryAnalysis, settings: HalfLifeSettings) -> Score:
     """How long fidelity takes to fall half-way to its floor."""
@@ -54,6 +63,8 @@ def half_life(rollout: MemoryAnalysis, settings: HalfLifeSettings) -> Score:
         message = f"A fit needs {settings.half_life_min_points} pairs and more than one gap; there are {counts}."
         raise NotApplicable("too_few_frames", message, details)
     across = f"across gaps of {gaps.min():.0f} to {gaps.max():.0f} s"
+    if settings.half_life_confirmed:
+        _require_aligned_fall(rollout, settings, across, details)
     if np.ptp(scores) < MIN_SCORE_RANGE:
         raise NotApplicable("no_decay", f"Fidelity is flat {across}.", details)
     if (fit := fit_decay(gaps, scores)) is None:
@@ -61,6 +72,31 @@ def half_life(rollout: MemoryAnalysis, settings: HalfLifeSettings) -> Score:
     if fit.r_squared < settings.half_life_min_r_squared:
         message = f"Fidelity follows no exponential {across}: the best has R² {fit.r_squared:.2f}."
         raise NotApplicable("no_decay", message, details)
-    seconds = fit.half_life_seconds
-    details = {"half_life_seconds": seconds, **asdict(fit), **details}
-    return Score(min(seconds / settings.half_life_reference_seconds, 1.0), details)
+    if settings.half_life_confirmed and not _is_firm(gaps, scores, _score_of(fit, settings), settings):
+        message = f"Fidelity falls too unevenly {across} to give a half-life: rounding alone would change it."
+        raise NotApplicable("no_decay", message, details)
+    details = {"half_life_seconds": fit.half_life_seconds, **asdict(fit), **details}
+    return Score(_score_of(fit, settings), details)
+
+
+def _score_of(fit: Decay, settings: HalfLifeSettings) -> float:
+    return min(fit.half_life_seconds / settings.half_life_reference_seconds, 1.0)
+
+
+def _require_aligned_fall(rollout: MemoryAnalysis, settings: HalfLifeSettings, across: str, details: Details) -> None:
+    """Fidelity also falls with a change of viewpoint, and wanders about its floor once the scene is lost."""
+    places = range(len(rollout.pairs))
+    ends = aligned_pairs(rollout, settings, [*places[:PAIRS_AT_EACH_END], *places[-PAIRS_AT_EACH_END:]])
+    early, late = (mean(one.score for one in part) for part in (ends[:PAIRS_AT_EACH_END], ends[PAIRS_AT_EACH_END:]))
+    details |= {"aligned_at_shortest_gaps": early, "aligned_at_longest_gaps": late}
+    if early is not None and early < LOST_BELOW:
+        message = f"The scene is already lost at the shortest gap, {rollout.pairs[0].gap_seconds:.0f} s, so it has no half-life."
+        raise NotApplicable("no_decay", message, details)
+    if early is None or late is None or early - late < MIN_ALIGNED_FALL:
+        raise NotApplicable("no_decay", f"With the viewpoint taken out, nothing is forgotten {across}.", details)
+
+
+def _is_firm(gaps: Floats, scores: Floats, score: float, settings: HalfLifeSettings) -> bool:
+    noises = np.random.default_rng(0).normal(0, ROUNDING, (16, len(scores)))
+    refits = (fit_decay(gaps, scores + noise) for noise in noises)
+    return all(fit and abs(_score_of(fit, settings) - score) <= TOLERANCE for fit in refits)

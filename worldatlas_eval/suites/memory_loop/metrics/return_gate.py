@@ -9,6 +9,7 @@ from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.registry import metric
 from worldatlas_eval.core.sample_page import SamplePage
 from worldatlas_eval.core.sampling import spread
+from worldatlas_eval.rollout.track_test import short_track
 from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
 from worldatlas_eval.suites.memory_loop.journey import PairSettings
 from worldatlas_eval.suites.memory_loop.journey_charts import JourneyCharts
@@ -21,6 +22,10 @@ def _explain(details: Details, settings: PairSettings) -> str:
     if not details["departed"]:
         needed = settings.min_departure_factor * settings.max_pair_distance
         return f"The camera never left: it got {details['departure']:.2f} from the start, short of {needed:.2f}."
+    if not details["returned"] and details.get("jump_cuts"):
+        return (
+            f"The camera left, and did not come back. A jump cut, as at frame {details['jump_cuts'][-1]}, is no return."
+        )
     if not details["returned"]:
         return "The camera left, and never came back to a pose it had been in."
     return f"The camera left, and {details['strict_pairs']} later poses came back to an earlier one."
@@ -44,6 +49,7 @@ def _check(rollout: MemoryAnalysis) -> None:
     experimental=False,
     needs=("video", "poses"),
     settings=PairSettings,
+    revision=2,
     explain=_explain,
     panel=_panel,
     check=_check,
@@ -57,6 +63,7 @@ def return_gate(rollout: MemoryAnalysis, settings: PairSettings) -> Score:
         "failed": [half for half, held in (("departure", journey.departed), ("return", journey.returned)) if not held],
         "departure": journey.departure,
         "strict_pairs": len(journey.strict_pairs),
+        "jump_cuts": journey.jumps,
         "scale": journey.space.scale,
         "scene_depth": rollout.scene_depth if settings.translation_floor else None,
         "track_coverage": journey.coverage,
@@ -65,13 +72,8 @@ def return_gate(rollout: MemoryAnalysis, settings: PairSettings) -> Score:
         "path": _path(rollout),
     }
     if journey.gate_passed is None:
-        frames = rollout.track.frames
         raise NotApplicable(
-            "short_track",
-            f"{rollout.files.poses or video.path}: the track covers {journey.coverage:.0%} of the video (frames "
-            f"{frames[0]} to {frames[-1]} of {video.frame_count}) and shows no loop, which may lie in the rest. "
-            "Estimate poses for the whole video; ViPE's run.py stops at frame 1,000 unless told otherwise.",
-            details,
+            "short_track", short_track(rollout.files, rollout.track, video, journey.coverage).message, details
         )
     return Score(float(journey.gate_passed), details)
 

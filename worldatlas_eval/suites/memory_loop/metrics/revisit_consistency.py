@@ -10,7 +10,7 @@ from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.registry import metric
 from worldatlas_eval.core.sampling import spread
 from worldatlas_eval.core.settings import NonNegative, Positive, Settings, Share
-from worldatlas_eval.imaging.appearance import clamp, mean_squared_error
+from worldatlas_eval.imaging.appearance import clamp
 from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
 
 
@@ -69,7 +69,7 @@ def revisit_consistency(rollout: MemoryAnalysis, settings: ConsistencySettings) 
     *between, alike = pictures.dino_similarity(comparisons)
     ends = comparisons[-1:]
     (ssim,) = pictures.ssim(ends)
-    mse = mean_squared_error(*map(pictures.rgb, pictures.views(ends)[0]))
+    mse = pictures.mean_squared_error(ends[0])
 
     parts, weights = (alike, ssim, 1 - clamp(mse / settings.mse_tau)), settings.closure_weights
     closure = sum(part * weight for part, weight in zip(parts, weights, strict=True)) / sum(weights)

@@ -1,0 +1,174 @@
+"""Scores public footage, and prints the real-footage tables of docs/validity.md.
+
+CLONES holds a clone of each repository in SOURCES, under the repository's name. Files are read with `git show`
+at the commits named here. The labels are model-labelled from contact sheets, or are the source's own claim.
+"""
+
+import argparse
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation, Slerp
+from validity import table
+
+import worldatlas_eval as wa
+from worldatlas_eval.core.numbers import mean
+from worldatlas_eval.core.registry import title_of
+
+SOURCES = {
+    "WorldMark": ("AlayaLab/WorldMark", "26f33a8", "docs/static/videos/examples/{}.mp4"),
+    "UCM": ("HumanAIGC/ucm-webpage", "6843368", "video/{}.mp4"),
+    "WorldMem": ("xizaoqu/xizaoqu.github.io", "ae1573e", "worldmem/resources/{}.mp4"),
+    "Memory Forcing": ("Junchao-cs/MemoryForcing-demo", "8cb9db9", "static/highlight_compare/{}.mp4"),
+    "GIM-World": ("gim-world/gim-world.github.io", "17c09f4", "static/videos/compare/{}.mp4"),
+    "TUM RGB-D": ("jmstark/gpu_odometry", "aec7c85", "data/{}"),
+}
+# A star marks what was set aside while recall was designed.
+CLIPS = {
+    ("WorldMark", "remembers"): "m6_good m7_good* m2_good",
+    ("UCM", "remembers"): "cycle/59_ucm cycle/81_ucm* cycle/93_ucm demo/0002_gen demo/0003_gen* demo/0005_gen "
+    "demo/0009_gen demo/0010_gen*",
+    ("WorldMem", "remembers"): "w_mem_gen success2",
+    ("WorldMark", "loses the scene"): "m1_bad m2_bad* m4_bad m4_good m6_bad* m8_bad",
+    ("WorldMem", "loses the scene"): "wo_mem_gen failure_consistency*",
+    ("WorldMark", "a similar room"): "m1_good",
+    ("WorldMark", "hardly moves"): "m8_good",
+    ("Memory Forcing", "with memory"): "video2",
+    ("Memory Forcing", "without"): "video1",
+}
+GIM_SCENES = ("1st_30", "1st_34*", "1st_43", "1st_62", "3rd_178*", "3rd_195")
+GIM_METHODS = ("gt", "ours", "cam", "framepack", "ssm")
+RECALL = "memory_recall"
+SHOWN = [
+    RECALL,
+    *(
+        f"memory_{name}"
+        for name in (
+            "return_gate",
+            "revisit_fidelity",
+            "geometric_closure",
+            "rendering_recovery",
+            "half_life",
+            "revisit_consistency",
+            "aligned_fidelity",
+        )
+    ),
+]
+
+
+def fetched(clones, source, name):
+    repository, commit, pattern = SOURCES[source]
+    command = ["git", "-C", clones / repository.partition("/")[2], "show", f"{commit}:{pattern.format(name)}"]
+    return subprocess.run(command, capture_output=True, check=True).stdout
+
+
+def stem(name):
+    return name.rstrip("*").replace("/", "-")
+
+
+def placed(options, source, name, model):
+    video = options.folder / "results" / model / f"{stem(name)}.mp4"
+    if not video.exists():
+        video.parent.mkdir(parents=True, exist_ok=True)
+        video.write_bytes(fetched(options.clones, source, name.rstrip("*")))
+    return video
+
+
+def filmed_room(options):
+    """TUM's fr1/rpy as a rollout: its frames as H.264, with motion-capture poses and measured depth."""
+    video = options.folder / "results" / "filmed" / "fr1_rpy.mp4"
+    if video.exists():
+        return video
+    video.parent.mkdir(parents=True, exist_ok=True)
+
+    def listed(name):
+        rows = np.loadtxt(io.BytesIO(fetched(options.clones, "TUM RGB-D", name)), str)
+        return rows[:, 0].astype(float), rows[:, 1:]
+
+    def picture(name):
+        return cv2.imdecode(np.frombuffer(fetched(options.clones, "TUM RGB-D", name), np.uint8), cv2.IMREAD_UNCHANGED)
+
+    (times, frames), (depth_times, depths), (pose_times, track) = map(
+        listed, ("rgb.txt", "depth.txt", "groundtruth.txt")
+    )
+    track, poses = track.astype(float), np.tile(np.eye(4), (len(times), 1, 1))
+    poses[:, :3, :3] = Slerp(pose_times, Rotation.from_quat(track[:, 3:]))(times.clip(max=pose_times[-1])).as_matrix()
+    poses[:, :3, 3] = np.transpose([np.interp(times, pose_times, axis) for axis in track[:, :3].T])
+    nearest = np.abs(depth_times - times[:, None]).argmin(axis=1)
+    np.save(video.with_name("fr1_rpy_poses_c2w.npy"), poses)
+    np.save(video.with_name("fr1_rpy_intrinsics.npy"), [517.3, 516.5, 318.6, 255.3])
+    np.save(
+        video.with_name("fr1_rpy_depth_metric.npy"),
+        [picture(name)[::2, ::2] / np.float32(5000) for name in depths[nearest, 0]],
+    )
+    with av.open(str(video), "w") as container:
+        stream = container.add_stream("libx264", rate=30, options={"crf": "18", "preset": "veryfast"})
+        stream.width, stream.height, stream.pix_fmt = 640, 480, "yuv420p"
+        for name in frames[:, 0]:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(name), format="bgr24")))
+        container.mux(stream.encode())
+    return video
+
+
+def scored(options, folder, **more):
+    run = wa.score(folder, out=options.folder / "out", **more)
+    if not run.ok:
+        sys.exit(next(problem.message for problem in run.problems if problem.is_failure))
+    return {record.sample_id: record.metrics for record in run.records()}
+
+
+def clips(options):
+    listed = [(source, label, name) for (source, label), names in CLIPS.items() for name in names.split()]
+    videos = [placed(options, source, name, "generated") for source, _, name in listed]
+    # Recall is the same with or without --estimate-poses, which the other columns need.
+    scores = scored(options, videos[0].parent, metrics=options.metrics, estimate_poses=options.metrics != [RECALL])
+    scores |= scored(options, filmed_room(options).parent, metrics=options.metrics)
+    rows = []
+    for source, label, name in [*listed, ("TUM RGB-D", "filmed, and unchanged", "fr1/rpy")]:
+        results = scores.get(stem(name)) or scores["fr1_rpy"]
+        # Where the gate failed, the metrics that use its pairs compare frames that are no revisit.
+        cells = [
+            None if results[one].details.get("gate_passed") is False and "gate" not in one else results[one].raw
+            for one in options.metrics
+        ]
+        rows.append([source, f"`{name.rstrip('*')}`{' (set aside)' * name.endswith('*')}", label, *cells])
+    table("Clips", ["Source", "Clip", "Label", *map(title_of, options.metrics)], rows)
+
+
+def gim_world(options):
+    videos = [
+        placed(options, "GIM-World", f"{scene.rstrip('*')}/{method}", "gim")
+        for scene in GIM_SCENES
+        for method in GIM_METHODS
+    ]
+    scores, rows = scored(options, videos[0].parent, metrics=[RECALL]), []
+    for scene in GIM_SCENES:
+        results = [scores[f"{stem(scene)}-{method}"][RECALL] for method in GIM_METHODS]
+        revisit = "yes" if results[0].details.get("outcome") == "returned" else "no"
+        rows.append([f"`{stem(scene)}`{' (set aside)' * scene.endswith('*')}", revisit, *(one.raw for one in results)])
+    means = [mean(row[column] for row in rows if row[1] == "yes") for column in range(2, 2 + len(GIM_METHODS))]
+    table(
+        "GIM-World",
+        ["Scene", "Revisit in `gt`", *(f"`{one}`" for one in GIM_METHODS)],
+        [*rows, ["Mean", "yes", *means]],
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("clones", type=Path)
+    parser.add_argument(
+        "--folder", type=Path, default=Path("wa-eval-bench/footage"), help="where clips and scores are kept"
+    )
+    parser.add_argument("--recall-only", dest="metrics", action="store_const", const=[RECALL], default=SHOWN)
+    options = parser.parse_args()
+    table(
+        "Sources", ["Source", "Repository on GitHub", "Commit"], [[name, *found[:2]] for name, found in SOURCES.items()]
+    )
+    clips(options)
+    gim_world(options)

@@ -1,0 +1,52 @@
+"""Operations on a whole camera track."""
+
+import cv2
+import numpy as np
+
+from worldatlas_eval.core.arrays import Array, Floats, Ints, Mask
+from worldatlas_eval.geometry.motion import turn
+
+# A jump is this many times faster than all but the fastest twentieth of the track.
+JUMP_SPEED = 6.0
+
+
+def angles_between(one: Floats, other: Floats) -> Floats:
+    """In radians, between rotation matrices."""
+    angles: Floats = np.arccos(np.clip((np.sum(one * other, axis=(-2, -1)) - 1) / 2, -1, 1))
+    return angles
+
+
+def poses_at(wanted: Array, frames: Ints, poses: Floats) -> Floats:
+    """Interpolated at a steady pace. Past either end, the camera stands still."""
+    rows = np.interp(wanted, frames, np.arange(len(frames)))
+    before = rows.astype(int)
+    found: Floats = poses[before]
+    for place in np.flatnonzero(rows > before):
+        start, stop, share = poses[before[place]], poses[before[place] + 1], rows[place] - before[place]
+        found[place, :3, :3] = start[:3, :3] @ turn(share * cv2.Rodrigues(start[:3, :3].T @ stop[:3, :3])[0])
+        found[place, :3, 3] += share * (stop[:3, 3] - start[:3, 3])
+    return found
+
+
+def step_lengths(poses: Floats, scale: float) -> Floats:
+    """From each pose to the next, in half turns plus lengths of `scale`."""
+    walked = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1) / scale if scale > 1e-6 else 0
+    lengths: Floats = angles_between(poses[:-1, :3, :3], poses[1:, :3, :3]) / np.pi + walked
+    return lengths
+
+
+def find_jumps(frames: Ints, poses: Floats, scale: float, least: float) -> Mask:
+    """For each step, whether it is longer than `least`, and so much faster than the rest that it is a cut."""
+    lengths = step_lengths(poses, scale)
+    if not len(speeds := lengths / np.diff(frames)):
+        return np.zeros(0, bool)
+    jumps: Mask = (lengths > least) & (speeds > JUMP_SPEED * np.percentile(speeds, 95, method="lower"))
+    return jumps
+
+
+def without_jumps(poses: Floats, jumps: Mask) -> Floats:
+    """The track as if the camera had stood still across each jump."""
+    joined = poses.copy()
+    for step in np.flatnonzero(jumps):
+        joined[step + 1 :] = joined[step] @ np.linalg.inv(joined[step + 1]) @ joined[step + 1 :]
+    return joined

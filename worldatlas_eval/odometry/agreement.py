@@ -1,0 +1,187 @@
+"""Testing a camera track against the motion that probes saw in its video."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from worldatlas_eval.core.arrays import Floats, Ints
+from worldatlas_eval.geometry.cameras import USUAL_FIELD_OF_VIEW, on_grid, pinhole
+from worldatlas_eval.geometry.motion import moved, projection, rays_of
+from worldatlas_eval.geometry.tracks import angles_between, poses_at
+from worldatlas_eval.odometry.probes import Probe
+
+MIN_MOTION_PIXELS = 2.0
+MIN_PARALLAX_PIXELS = 2.0
+MIN_PROBES = 3
+MAX_JITTER_PIXELS = 5.0
+# Real tracks leave under a tenth of the motion unexplained, and most wrong ones over a third.
+MAX_TYPICAL_UNEXPLAINED = 0.17
+CONTRADICTED = 0.35
+MAX_CONTRADICTED_SHARE = 0.3
+# A track that goes this far, in scene depths, cannot belong to a picture that never moves.
+PLAIN_WALK = 0.1
+_OPENGL = np.diag([1.0, -1, -1, 1])
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a sidecar says the camera did. Intrinsics are on the probes' grid."""
+
+    frames: Ints
+    poses: Floats
+    cameras: Floats  # (N, 3, 3)
+
+
+@dataclass(frozen=True)
+class ProbeFit:
+    """One probe under a claim, with each corner at whatever depth suits the claim best."""
+
+    probe: Probe
+    unexplained: float | None  # the share of the motion; None if neither the picture nor the track moved
+    nearness: Floats  # 1 / depth of each corner, in the track's unit
+    depth_change: Floats  # each corner's depth at the end, over that at the start
+    shows_depth: bool  # whether the camera went far enough for `nearness` to mean something
+
+
+class Agreement:
+    def __init__(self, claim: Claim, probes: Sequence[Probe]) -> None:
+        self.claim, jitter = claim, _jitter(claim)
+        ends = np.array([(probe.first, probe.last) for probe in probes], int).reshape(-1, 2)
+        poses = poses_at(ends.ravel(), claim.frames, claim.poses).reshape(-1, 2, 4, 4)
+        cameras = claim.cameras[np.searchsorted(claim.frames, ends).clip(max=len(claim.frames) - 1)]
+        self.fits = [_fit(*row, *jitter) for row in zip(probes, poses, cameras, strict=True)]
+        self._shares = np.array([fit.unexplained for fit in self.fits if fit.unexplained is not None])
+        self.tested = len(self._shares)
+        self.contradicted = int(np.sum(self._shares > CONTRADICTED))
+        self.typical = float(np.median(self._shares)) if self.tested else 0.0
+        self.mean = float(self._shares.mean()) if self.tested else 0.0
+
+    @property
+    def holds(self) -> bool:
+        doubted = self.typical > MAX_TYPICAL_UNEXPLAINED or self.contradicted > MAX_CONTRADICTED_SHARE * self.tested
+        return self.tested < MIN_PROBES or not doubted
+
+
+def _jitter(claim: Claim) -> tuple[float, float]:
+    """How far a pose typically lies from midway between its neighbours, in radians and in the track's unit."""
+    if len(claim.poses) < 5:
+        return 0.0, 0.0
+    steps = np.linalg.inv(claim.poses[:-1]) @ claim.poses[1:]
+    turns = angles_between(steps[:-1, :3, :3], steps[1:, :3, :3])
+    shifts = np.linalg.norm(np.diff(claim.poses[:, :3, 3], 2, axis=0), axis=1)
+    return float(np.median(turns)) / 2, float(np.median(shifts)) / 2
+
+
+def _fit(probe: Probe, poses: Floats, cameras: Floats, turn_jitter: float, shift_jitter: float) -> ProbeFit:
+    motion, focal = np.linalg.inv(poses[1]) @ poses[0], abs(cameras[1, 0, 0])
+    rays, seen = rays_of(probe.before, cameras[0]), rays_of(probe.after, cameras[1])[:, :2]
+    turned, shift = rays @ motion[:3, :3].T, motion[:3, 3]
+    # Least squares for n in (turned + n * shift).xy = seen * (turned + n * shift).z
+    slope, gap = shift[:2] - seen * shift[2], seen * turned[:, 2:] - turned[:, :2]
+    nearness = np.maximum(np.sum(slope * gap, axis=1) / np.maximum(np.sum(slope * slope, axis=1), 1e-30), 0)
+    # No corner is many times nearer than the rest, though a short baseline would let it be.
+    nearness = np.minimum(nearness, 4 * np.percentile(nearness, 75))
+    points = moved(rays, nearness, motion)
+    predicted, by_turning = projection(points)[0], projection(turned)[0]
+
+    def pixels(offsets: Floats) -> float:
+        return float(np.median(np.hypot(*offsets.T)) * focal)
+
+    amount = max(float(np.median(probe.flow)), pixels(predicted - rays[:, :2]))
+    excused = min(focal * (turn_jitter + shift_jitter * float(np.median(nearness))), MAX_JITTER_PIXELS)
+    unexplained = min(max(pixels(predicted - seen) - excused, 0) / amount, 1) if amount >= MIN_MOTION_PIXELS else None
+    far_enough = (
+        pixels(predicted - by_turning) >= MIN_PARALLAX_PIXELS + excused and np.linalg.norm(shift) > 5 * shift_jitter
+    )
+    return ProbeFit(probe, unexplained, nearness, points[:, 2], bool(far_enough and (unexplained or 0) <= CONTRADICTED))
+
+
+def with_best_camera(frames: Ints, poses: Floats, probes: Sequence[Probe], size: tuple[int, int]) -> Agreement:
+    """For a track with no intrinsics: the centred camera under which it agrees best."""
+
+    def under(degrees: float) -> Agreement:
+        return Agreement(Claim(frames, poses, np.broadcast_to(pinhole(degrees, size), (len(poses), 3, 3))), probes)
+
+    def best_of(fields_of_view: Sequence[float]) -> float:
+        # A straight walk agrees under any camera, and then the usual one wins.
+        return min(fields_of_view, key=lambda degrees: under(degrees).mean + 1e-4 * abs(degrees - USUAL_FIELD_OF_VIEW))
+
+    rough = best_of(range(35, 135, 10))
+    return under(best_of([rough + offset for offset in (-5, -2.5, 0, 2.5, 5)]))
+
+
+def _other_readings(claim: Claim, size: tuple[int, int], frame_count: int, fps: float) -> Iterator[tuple[str, Claim]]:
+    """The usual ways in which a sidecar is wrong, each with its remedy, and the claim with that undone."""
+    inverted = np.linalg.inv(claim.poses)
+    invert, flip = "Invert them, or set `pose_convention`.", "Negate the y and z columns of each camera-to-world pose."
+    yield f"The poses fit as world-to-camera. {invert}", replace(claim, poses=inverted)
+    yield f"The poses fit in OpenGL's axes. {flip}", replace(claim, poses=claim.poses @ _OPENGL)
+    yield (
+        f"The poses fit as world-to-camera in OpenGL's axes. {invert} {flip}",
+        replace(claim, poses=inverted @ _OPENGL),
+    )
+    number = "Give each pose's frame number in frame_indices.npy."
+    for rate in (frame_count / (claim.frames[-1] + 1), 2, 3, 4, 1 / 2, 1 / 3, 1 / 4, 3 / 2, 2 / 3, 5 / 4, 4 / 5):
+        yield (
+            f"The poses fit at another frame rate, {rate:.2g} frames apart. {number}",
+            replace(claim, frames=claim.frames * rate),
+        )
+    lags = (sign * round(seconds * fps) for seconds in (0.25, 0.5, 1, 2, 3, 4, 6, 8, 12) for sign in (1, -1))
+    for lag in (frame_count - 1 - claim.frames[-1], *lags):
+        start = f"a late start, at frame {lag}" if lag > 0 else f"an early start, {-lag} frames before the video"
+        yield f"The poses fit with {start}. {number}", replace(claim, frames=claim.frames + lag)
+    drawn_for = 2 * claim.cameras[0, :2, 2] + 1
+    if (drawn_for > 0).all():
+        words = f"The intrinsics fit a frame of another size, {drawn_for[0] / size[0]:.2g} times this one. Give them in video pixels."
+        yield words, replace(claim, cameras=on_grid(claim.cameras, tuple(drawn_for), size))
+    for factor in np.geomspace(1 / 20, 20, 31):
+        words = f"The focal length in the intrinsics fits if it is about {factor:.2g} times as long. Give it in video pixels."
+        yield words, replace(claim, cameras=claim.cameras * np.array([[factor, 1, 1], [1, factor, 1], [1, 1, 1]]))
+
+
+def find_fault(
+    found: Agreement, size: tuple[int, int], frame_count: int, fps: float, depth: float, fitted: bool
+) -> str | None:
+    """The likely cause and its remedy, if the track is not this video's. `fitted` says that it had no intrinsics."""
+    probes, claim = [fit.probe for fit in found.fits], found.claim
+    walked = np.linalg.norm(claim.poses[:, :3, 3] - np.median(claim.poses[:, :3, 3], axis=0), axis=1)
+    still = len(probes) >= MIN_PROBES and all(np.percentile(probe.flow, 75) < 0.3 for probe in probes)
+    if still and (not found.holds or np.percentile(walked, 90) > PLAIN_WALK * depth + 3 * _jitter(claim)[1]):
+        return "The picture stands still while the track moves. These may be the commanded poses: estimate them from the video."
+    if found.holds and found.contradicted < 2:
+        return None
+
+    def under(other: Claim) -> Agreement:
+        refit = fitted and not found.holds and other.frames is claim.frames
+        return with_best_camera(other.frames, other.poses, probes, size) if refit else Agreement(other, probes)
+
+    readings = _other_readings(claim, size, frame_count, fps)
+    tried = [(words, under(other)) for words, other in readings if not fitted or other.cameras is claim.cameras]
+    least = min(other.mean for _, other in tried)
+    # Several readings may fit, and the likelier ones come first.
+    words, best = next(one for one in tried if one[1].mean <= 1.2 * least + 0.01)
+    if best.holds and best.mean < found.mean / 2 and (not found.holds or not best.contradicted):
+        return words
+    return (
+        None if found.holds else "They may be another video's, or the commanded poses. Estimate them from this video."
+    )
+
+
+def find_depth_fault(fits: Sequence[ProbeFit], depths: Sequence[tuple[Floats, Floats]]) -> str | None:
+    """`depths` are what the sidecar gives for each fit's corners, at the probe's two ends. NaN is unknown."""
+    as_depth, as_disparity, ratios = [], [], []
+    for fit, (before, after) in zip(fits, depths, strict=True):
+        if (known := ~np.isnan(before + after) & (fit.depth_change > 0)).sum() < 10 or fit.unexplained is None:
+            continue
+        given, expected = np.log(after[known] / before[known]), np.log(fit.depth_change[known])
+        if np.median(np.abs(expected)) >= 0.003:
+            as_depth.append(np.median(np.abs(given - expected)))
+            as_disparity.append(np.median(np.abs(given + expected)))
+        if fit.shows_depth:
+            ratios.append(np.median(before[known] * fit.nearness[known]))
+    if len(as_depth) >= MIN_PROBES and np.mean(np.less(as_disparity, 0.7 * np.array(as_depth))) > 2 / 3:
+        return "It grows as things come nearer, like disparity. Save the depth along z, in the poses' unit."
+    if len(ratios) >= MIN_PROBES and not 1 / 3 < (ratio := np.median(ratios)) < 3:
+        return f"It is about {ratio:.2g} times what the poses call for, so it is in another unit. Save it in the poses' unit."
+    return None

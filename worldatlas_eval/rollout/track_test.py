@@ -1,0 +1,111 @@
+"""Whether a sidecar's track, intrinsics and depth belong to their video."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from worldatlas_eval.core.arrays import Floats
+from worldatlas_eval.core.errors import NotApplicable, suppress_broken
+from worldatlas_eval.geometry.cameras import on_grid
+from worldatlas_eval.geometry.tracks import step_lengths
+from worldatlas_eval.odometry import agreement
+from worldatlas_eval.odometry.agreement import Agreement
+from worldatlas_eval.odometry.probes import PLACES, plan_probes
+from worldatlas_eval.readers.depth import DepthSource
+from worldatlas_eval.readers.frames import FrameSource
+from worldatlas_eval.readers.sidecars import RolloutFiles
+from worldatlas_eval.readers.track import MIN_COVERAGE, Track
+from worldatlas_eval.rollout.survey import Plan, Survey
+
+DEPTH_PROBES = 8
+
+
+@dataclass(frozen=True)
+class Sidecar:
+    """What came with a video, as far as it can be read."""
+
+    files: RolloutFiles
+    track: Track
+    cameras: Floats | None
+    depth: DepthSource | None
+    scene_depth: float | None
+
+
+@dataclass(frozen=True)
+class TrackTest:
+    agreement: Agreement
+    fault: NotApplicable | None
+
+    def details(self) -> dict[str, Any]:
+        found = self.agreement
+        counts = {"places_tested": found.tested, "places_contradicted": found.contradicted}
+        return {"agrees": not self.fault, "unexplained_motion": round(found.typical, 3), **counts}
+
+
+def probe_plan(track: Track, fps: float) -> Plan:
+    """Evenly over time, and also wherever the track covers much of its way in a hurry."""
+    extent = float(np.ptp(track.poses[:, :3, 3], axis=0).max())
+    # Poses a second apart, or jitter would count as way.
+    rows = np.unique(
+        np.searchsorted(track.frames, np.arange(0, track.frames[-1] + fps, fps)).clip(max=len(track.frames) - 1)
+    )
+    way = np.append(0, np.cumsum(step_lengths(track.poses[rows], max(extent, 1.0))))
+    by_way = np.interp((np.arange(PLACES) + 0.5) / PLACES * way[-1], way, rows)
+    hurried = by_way[1:][np.diff(by_way) < len(track.frames) / PLACES / 3].astype(int)
+    return plan_probes(track.frames, fps) + plan_probes(track.frames, fps, hurried)
+
+
+def compare_with_video(sidecar: Sidecar, video: FrameSource, survey: Survey) -> TrackTest:
+    track, files = sidecar.track, sidecar.files
+    scenery = survey.screen.scenery(survey.size)
+    probes = list(filter(None, (probe.within(scenery) for probe in survey.probes(probe_plan(track, video.fps)))))
+    if sidecar.cameras is None:
+        found = agreement.with_best_camera(track.frames, track.poses, probes, survey.size)
+    else:
+        claim = agreement.Claim(track.frames, track.poses, on_grid(sidecar.cameras, video.size, survey.size))
+        found = agreement.Agreement(claim, probes)
+    cause = agreement.find_fault(
+        found, survey.size, video.frame_count, video.fps, sidecar.scene_depth or 1.0, sidecar.cameras is None
+    )
+    if (coverage := track.coverage(video.frame_count, video.fps)) < MIN_COVERAGE:
+        return TrackTest(found, short_track(files, track, video, coverage, cause))
+    if cause:
+        return TrackTest(
+            found, NotApplicable("invalid_input", f"{files.poses} does not match the motion in {video.path}. {cause}")
+        )
+    if sidecar.depth and (cause := _depth_fault(found, track, sidecar.depth, survey.size)):
+        return TrackTest(
+            found,
+            NotApplicable("invalid_input", f"{sidecar.depth.path} does not match the motion in {video.path}. {cause}"),
+        )
+    return TrackTest(found, None)
+
+
+def short_track(
+    files: RolloutFiles, track: Track, video: FrameSource, coverage: float, cause: str | None = None
+) -> NotApplicable:
+    return NotApplicable(
+        "short_track",
+        f"{files.poses}: the track covers {int(100 * coverage)}% of the video (frames {track.frames[0]} to {track.frames[-1]} of "
+        f"{video.frame_count}), and {MIN_COVERAGE:.0%} is needed. {cause + ' Otherwise e' if cause else 'E'}stimate poses for the whole video: "
+        "ViPE stops at frame 1,000 unless it is given `streams.frame_end=-1`.",
+    )
+
+
+def _depth_fault(found: agreement.Agreement, track: Track, source: DepthSource, size: tuple[int, int]) -> str | None:
+    telling = sorted(found.fits, key=lambda fit: (not fit.shows_depth, -np.median(fit.probe.flow)))[:DEPTH_PROBES]
+    ends = [(fit.probe.first, fit.probe.before) for fit in telling] + [
+        (fit.probe.last, fit.probe.after) for fit in telling
+    ]
+    depths: dict[int, Floats] = {}
+    frames = sorted({frame for frame, _ in ends})
+    with suppress_broken():  # the metrics that need depth report it
+        for frame, depth in zip(frames, source.maps(np.searchsorted(track.frames, frames).tolist()), strict=True):
+            for place, (_, pixels) in filter(lambda end: end[1][0] == frame, enumerate(ends)):
+                columns, rows = ((pixels + 0.5) / size * depth.shape[::-1]).astype(int).T
+                depths[place] = depth[rows, columns].astype(np.float64)
+        return agreement.find_depth_fault(
+            telling, [(depths[place], depths[place + len(telling)]) for place in range(len(telling))]
+        )
+    return None
