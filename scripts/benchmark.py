@@ -171,9 +171,9 @@ def long(options):
 def refresh(options):
     """20 models x 480 rollouts. Six are scored; the rest are hard links to them, entered in the cache as they are."""
     from worldatlas_eval.core.outdir import OutDir
+    from worldatlas_eval.rollout.identity import identify
     from worldatlas_eval.run.cache import Cache, Entry
     from worldatlas_eval.run.cache_keys import CacheKeys
-    from worldatlas_eval.rollout.identity import identify
     from worldatlas_eval.run.plan import find_work
 
     root = options.folder / "refresh"

@@ -5,7 +5,6 @@ at the commits named here. The labels are model-labelled from contact sheets, or
 """
 
 import argparse
-import io
 import subprocess
 import sys
 from pathlib import Path
@@ -87,7 +86,13 @@ def filmed_room(options):
     video.parent.mkdir(parents=True, exist_ok=True)
 
     def listed(name):
-        rows = np.loadtxt(io.BytesIO(fetched(options.clones, "TUM RGB-D", name)), str)
+        rows = np.array(
+            [
+                line.split()
+                for line in fetched(options.clones, "TUM RGB-D", name).decode().splitlines()
+                if line[0] != "#"
+            ]
+        )
         return rows[:, 0].astype(float), rows[:, 1:]
 
     def picture(name):

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 import worldatlas_eval as wa
-from worldatlas_eval.core.registry import title_of
 from worldatlas_eval.core.numbers import mean
-from worldatlas_eval.suites.memory_loop.suite import GATE
+from worldatlas_eval.core.registry import title_of
 from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
+from worldatlas_eval.suites.memory_loop.suite import GATE, MEMORY_LOOP
 from worldatlas_eval.synthetic import Rollout, render_all
 
 BEHAVIOURS = ("perfect", "fades", "relit", "forgets", "frozen", "never_returns")
@@ -161,7 +161,7 @@ def half_lives(study):
 
 
 def estimated_poses(study):
-    models, metrics = ("perfect", "forgets", "frozen", "never_returns"), [GATE, *PROVISIONAL_METRICS]
+    models, metrics = ("perfect", "forgets", "frozen", "never_returns"), [GATE, *MEMORY_LOOP.provisional.headline]
     rows, standings = [], []
     for size in ({}, {"width": 832, "height": 480, "frames": 1441, "fps": 24, "depth_shrink": 8}):
         rollouts = [rollout for model in models for rollout in study.rollouts(model, **size)]
@@ -178,7 +178,9 @@ def estimated_poses(study):
             ]
         )
         for source, scores in (("true", true), ("estimated", estimated)):
-            tasks = [(one[GATE] or 0) * (mean(one[name] for name in PROVISIONAL_METRICS) or 0) for one in scores]
+            tasks = [
+                (one[GATE] or 0) * (mean(one[name] for name in MEMORY_LOOP.provisional.headline) or 0) for one in scores
+            ]
             standings.append([label, source, *map(float, np.reshape(tasks, (len(models), -1)).mean(axis=1))])
     table("Estimated against true poses", ["Video", "Gates that agree", "Mean fidelity error", "Largest"], rows)
     table("Provisional memory score", ["Video", "Poses", *models], standings)

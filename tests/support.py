@@ -20,7 +20,7 @@ TINY = {"width": 256, "height": 144, "frames": 61, "fps": 1}
 GATE, FIDELITY, SCENE = "memory_return_gate", "memory_revisit_fidelity", "memory_scene_f1"
 CLOSURE, RENDERING, HALF_LIFE = "memory_geometric_closure", "memory_rendering_recovery", "memory_half_life"
 CONSISTENCY, PROBE = "memory_revisit_consistency", "scene_memory_f1"
-ALIGNED, COVISIBLE = "memory_aligned_fidelity", "memory_covisible_f1"
+ALIGNED, COVISIBLE, RECALL = "memory_aligned_fidelity", "memory_covisible_f1", "memory_recall"
 # One metric for each kind of input, none of which needs a network.
 QUICK = (GATE, SCENE, CLOSURE, RENDERING)
 COMMAND = [sys.executable, "-m", "worldatlas_eval"]

@@ -19,10 +19,18 @@ def file(tmp_path):
     return write
 
 
-def test_the_shipped_configs_differ_in_six_values():
+def test_the_shipped_configs_differ_in_these_values():
     ours, theirs = load_config("default").settings, load_config("worldatlas").settings
     assert {key: getattr(theirs, key) for key in vars(ours) if getattr(ours, key) != getattr(theirs, key)} == {
+        "ignore_overlays": False,
+        "refuse_wrong_tracks": False,
         "translation_floor": 0,
+        "accept_slow_returns": False,
+        "accept_jump_cuts": True,
+        "closure_feature_side": None,
+        "closure_max_rotation_degrees": 0,
+        "closure_max_translation_ratio": 0,
+        "half_life_confirmed": False,
         "max_depth_ratio": None,
         "closure_model": "by_baseline",
         "closure_unmatched": "skip",
@@ -42,6 +50,14 @@ def test_a_config_as_windows_saves_it_changes_only_what_it_names(file, tmp_path)
     assert load_config(file("")).settings == load_config().settings
 
 
+def test_extends_may_go_through_eight_files(file):
+    for number in range(9):
+        last = file(f"extends: {f'./{number - 1}' if number else 'worldatlas'}", str(number))
+    assert load_config(last.with_name("7")).settings == load_config("worldatlas").settings
+    with pytest.raises(UsageError, match="more than 8 files"):
+        load_config(last)
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 
 
@@ -56,6 +72,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("settings: {progress_upper: 0.01}", "above progress_lower"),
         ("settings:\n  fps: 1\n  fps: 2", "line 3: .*given twice"),
         ("settings:\n\tfps: 1", "line 2"),
+        ("settings: {crop: [0, 60, 0, 60]}", "settings.crop"),
+        ("settings: {crop: [0.5, 0, 0.5, 0]}", "leaves too little"),
         ("- a list", "must be a mapping"),
         ("extends: worldatles", "Did you mean 'worldatlas'"),
         ("extends: ./mine", "circle"),

@@ -18,6 +18,7 @@ from worldatlas_eval.geometry.cameras import on_grid
 from worldatlas_eval.geometry.clouds import TooFewPoints, sample_depth, voxel_means
 from worldatlas_eval.geometry.motion import fit_motion
 from worldatlas_eval.imaging import matching, ssim
+from worldatlas_eval.imaging.levelling import grey_of
 from worldatlas_eval.suites.memory_loop.decay import fit_decay
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -98,7 +99,7 @@ def test_ssim_equals_scikit_image_inside_and_a_mirrored_filter_everywhere():
 
 def test_matches_equal_those_of_brute_force():
     left, right, _ = skimage.data.stereo_motorcycle()
-    a, b = matching.sift_features(left), matching.sift_features(right)
+    a, b = (matching.sift_features(grey_of(picture)) for picture in (left, right))
     found = matching.good_matches(a, b)
     p, q, _ = reference_scorer.matched_pixels(left, right)
     assert len(found[0]) == 400

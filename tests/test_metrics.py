@@ -39,6 +39,8 @@ from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
 from worldatlas_eval.synthetic import Rollout
 from worldatlas_eval.synthetic.behaviours import estimated_poses
 
+# The reference scorer has none of these.
+AS_PUBLISHED = {"closure_max_rotation_degrees": 0, "closure_max_translation_ratio": 0, "half_life_confirmed": False}
 OFFICIAL = (GATE, FIDELITY, SCENE, CLOSURE, RENDERING, HALF_LIFE, CONSISTENCY)
 
 
@@ -81,14 +83,16 @@ def test_scores_equal_the_reference(rendered, loop, behaviour, config):
     expected = reference_scorer.score_video(
         video, config == "worldatlas", 24, True, embed=lambda frames: thumbnails(map(central_crop, frames))
     )
-    assert_agrees(outcomes(video, OFFICIAL, config=config, resources=Thumbnails(), texture_model=None), expected)
+    assert_agrees(
+        outcomes(video, OFFICIAL, config=config, resources=Thumbnails(), texture_model=None, **AS_PUBLISHED), expected
+    )
 
 
 def test_scores_equal_the_reference_with_the_real_network(rendered, fp32):
     video = rendered("dolly_loop", "fades", half_life_seconds=40)
     expected = reference_scorer.score_video(video, most_pairs=6, with_consistency=True)
     assert expected["scores"][HALF_LIFE] is not None
-    assert_agrees(outcomes(video, OFFICIAL, resources=fp32, max_scored_pairs=6), expected)
+    assert_agrees(outcomes(video, OFFICIAL, resources=fp32, max_scored_pairs=6, **AS_PUBLISHED), expected)
 
 
 @pytest.mark.parametrize("loop", CAMERA_PATHS)

@@ -52,7 +52,7 @@ def test_embeddings_equal_the_original_models(dino_weights, device):
 
 def test_a_torch_without_its_private_operators_gives_the_same(fp32, monkeypatch):
     expected = embedded(fp32, PHOTOS[:1])
-    a, b = (matching.sift_features(photo).descriptors for photo in PHOTOS[:2])
+    a, b = (matching.sift_features(photo[..., 1]).descriptors for photo in PHOTOS[:2])
     monkeypatch.setattr(torch.ops, "mkldnn", object())
     monkeypatch.delattr(torch, "_int_mm")
     plain = Resources("cpu", "fp32")
@@ -66,7 +66,7 @@ def test_the_torch_kernels_equal_the_numpy_ones(device):
     left, right, _ = skimage.data.stereo_motorcycle()
     found = kernels.ssim_map(left, right, torch.device(device))
     assert found.mean(dtype=float) == pytest.approx(ssim.mean_ssim(left, right), abs=1e-5)
-    a, b = (matching.sift_features(picture).descriptors for picture in (left, right))
+    a, b = (matching.sift_features(picture[..., 1]).descriptors for picture in (left, right))
     tensors = [torch.tensor(descriptors, device=device) for descriptors in (a, b)]
     np.testing.assert_array_equal(matching.two_nearest(*tensors, torch).cpu(), matching.two_nearest(a, b))
     for queries, candidates in ((a, b), (a[:3], b[:2])):

@@ -210,20 +210,22 @@ def keep_rows(video, rows):
         ("perfect", np.s_[:30], None),
         ("perfect", np.r_[:5, 56:61], None),
         ("perfect", np.r_[0, 30], None),
-        ("perfect", np.s_[:50], 1),
+        ("perfect", np.s_[:50], None),
+        ("perfect", np.s_[:57], 1),
         ("perfect", np.s_[::10], 1),
         ("never_returns", np.s_[:56], 0),
         ("never_returns", np.s_[::10], 0),
     ],
 )
-def test_a_short_track_that_shows_no_return_leaves_the_gate_unmeasured(place, behaviour, rows, gate):
+def test_a_short_track_is_unmeasured_whether_or_not_it_shows_a_loop(place, behaviour, rows, gate):
     video = place(behaviour=behaviour)
     keep_rows(video, rows)
     found = outcomes(video)
     assert found[GATE].raw == gate
     if gate is None:
-        assert found[GATE].reason.code == "short_track"
-        assert (found[RENDERING].status, details(found[RENDERING])["gate_passed"]) == ("official", None)
+        assert {outcome.reason.code for outcome in found.values()} == {"short_track"}
+        assert "streams.frame_end=-1" in found[GATE].reason.message and details(found[RENDERING])["gate_passed"] is None
+        assert "covers" in details(one(video, CLOSURE, config="worldatlas"))["warnings"][0]
 
 
 def test_poses_past_the_end_of_the_video_are_left_out(place):
@@ -332,7 +334,7 @@ def test_text_that_could_be_misread_is_refused(video, text, message):
         _ = wa.analyze_memory_rollout(video).track
 
 
-@pytest.mark.parametrize(("rows", "count"), [(np.s_[::2], 31), (np.arange(122) // 2, 122)])
+@pytest.mark.parametrize(("rows", "count"), [(np.s_[::2], 31), (np.s_[:60:2], 30), (np.arange(122) // 2, 122)])
 def test_poses_at_another_rate_need_their_frame_numbers(video, rows, count):
     keep_rows(video, rows)
     (sidecars(video) / "frame_indices.npy").unlink()

@@ -48,8 +48,8 @@ class Outlook:
 class Returns:
     """Frames are known by their places in the path."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, min_gap_frames: float) -> None:
+        self.path, self._min_gap_frames = path, min_gap_frames
         self._rays = rays_of(grid_points(), path.camera)
         self._centres, self._turns = path.poses[:, :3, 3], path.poses[:, :3, :3]
         self._view_angle = 2 * np.arctan(0.5 / np.abs(path.camera[0, 0]))
@@ -68,7 +68,7 @@ class Returns:
         pose = self.path.poses[place] if pose is None else pose
         offsets = self.offsets(place, pose)
         seen = self._in_view(place, pose, offsets)
-        returned = seen & (self.last_absent[place] > np.arange(place)[:, None])
+        returned = seen & self._fresh(place)
         return Outlook(
             seen.mean(axis=1), returned.mean(axis=1), np.linalg.norm(offsets, axis=1) * self._typical_nearness(place)
         )
@@ -95,7 +95,7 @@ class Returns:
         )
         distance = turn + walk
         came_back = distance < 0.9 * np.maximum.accumulate(distance[::-1])[::-1]
-        fresh = (self.last_absent[place] > earlier[:, None]).mean(axis=1) >= MIN_RETURNED
+        fresh = self._fresh(place).mean(axis=1) >= MIN_RETURNED
         found: Ints = earlier[near & fresh & (came_back | (room & (walked + turned > 1.3 * distance)))]
         return found[np.argsort(distance[found], kind="stable")]
 
@@ -122,6 +122,12 @@ class Returns:
         farthest = np.maximum.accumulate(distance)
         away = farthest >= max(farthest[-1] / 2, 1e-9)
         return float((1 - distance[away] / farthest[away]).max(initial=0))
+
+    def _fresh(self, place: int) -> Mask:
+        """(earlier frames, cells): whether the cell has been out of view since that frame, and long enough ago."""
+        long_ago = self.path.frames[place] - self.path.frames[:place] >= self._min_gap_frames
+        fresh: Mask = (self.last_absent[place] > np.arange(place)[:, None]) & long_ago[:, None]
+        return fresh
 
     def _typical_nearness(self, place: int) -> float:
         return float(np.median(self.path.nearness[place]))

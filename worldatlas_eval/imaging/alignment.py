@@ -17,23 +17,24 @@ FEATURE_SIDE = 240
 MATCH_PIXELS = 4.0
 MIN_MATCHES = 8
 MAX_ZOOM = 1.6
-# The flow takes out parallax and warping. It is too stiff and too short to redraw an object, or to follow one that moved.
+# The flow takes out parallax and warping. It is too stiff to redraw an object, and too short to follow one far.
 FLOW_SIGMA = 4.0
 MAX_FLOW_PIXELS = 20.0
 MARGIN_PIXELS = 3
 # Resampling, video coding and motion blur change finer detail, and light changes coarser.
 DETAIL_SIGMAS = (1.2, 4.0)
-WINDOW_SIGMA = 6.0
-# Correlations up to the first arise by chance, and those from the second on are the same thing seen twice.
+WINDOW_SIGMA, EDGE_WINDOW_SIGMA, COLOUR_SIGMA = 6.0, 2.5, 4.0
+EDGE_REACH = 19
+# Correlations up to the first arise by chance, and those from the second on are one thing seen twice.
 SAME_CORRELATION = (0.45, 0.8)
-# Grass and leaves change with the least change of viewpoint, so pictures of half the size are compared too.
-SAME_CORRELATION_AT_HALF_SIZE = (0.6, 0.9)
+# The same for a window that holds less detail, and so correlates more by chance.
+SAME_CORRELATION_OF_LESS = (0.6, 0.9)
 # In CIELAB's a and b, after the change of light has been taken out.
-SAME_COLOUR = (8.0, 16.0)
+SAME_COLOUR = (12.0, 22.0)
+STRAIGHT_COHERENCE, STRAIGHT_EDGE_WEIGHT = (0.25, 0.7), 0.1
 # Detail counts from about this many grey levels, or this share of the picture's own, whichever is more.
-STRAIGHT_EDGE_WEIGHT = 0.15
-MIN_DETAILED = 0.05  # the share of a picture that must have detail for it to score in full
 MIN_DETAIL, MIN_DETAIL_SHARE = 0.5, 0.3
+MIN_DETAILED = 0.02  # the share of a picture that must have detail for it to score in full
 
 
 class Visit:
@@ -114,13 +115,11 @@ def compare_visits(first: Visit, revisit: Visit, homography: Floats) -> Likeness
     comparable = _shrunk(seen)
     if not comparable.any():
         return Likeness(np.zeros(seen.shape), np.zeros(seen.shape), comparable)
-    correlation, energy = _correlation(target, aligned, seen)
-    halved = (cv2.pyrDown(target), cv2.pyrDown(aligned), comparable[::2, ::2])
-    coarse = cv2.resize(_ramp(_correlation(*halved)[0], SAME_CORRELATION_AT_HALF_SIZE), seen.shape[::-1])
-    structure = np.maximum(_ramp(correlation, SAME_CORRELATION), coarse)
+    structure, energy = _same_structure(target, aligned, seen, comparable)
     floor = max(MIN_DETAIL**2, MIN_DETAIL_SHARE**2 * float(energy[comparable].mean()))
     detail = energy**2 / (energy**2 + floor**2)
-    colour = _same_colour(target, _in_the_light_of(target, aligned, comparable * (structure * detail + 0.02)), seen)
+    surely_same = cv2.erode(structure, np.ones((9, 9), np.uint8)) ** 4 * detail
+    colour = _same_colour(target, _in_the_light_of(target, aligned, comparable * (surely_same + 0.002)), seen)
     # A straight edge, such as a horizon, can slide along itself until it matches, so its match says little.
     detail *= 1 - (1 - STRAIGHT_EDGE_WEIGHT) * _straightness(target) * structure
     # Two plain patches are no evidence of memory, but a change of colour between them is evidence against it.
@@ -163,14 +162,33 @@ def _within(plane: Image, mask: Floats, sigma: float) -> Floats:
     return found
 
 
-def _correlation(target: Image, aligned: Image, seen: Mask) -> tuple[Floats, Floats]:
-    """Of the detail around each pixel, and the energy of that detail in whichever picture has more."""
+def _same_structure(target: Image, aligned: Image, seen: Mask, comparable: Mask) -> tuple[Floats, Floats]:
+    """How well the detail around each pixel agrees, and its energy in whichever picture has more."""
+    details = _details(target, aligned, seen)
+    correlation, energy = _correlation(*details, WINDOW_SIGMA)
+    # Grass and leaves change with the least change of viewpoint, so pictures of half the size are compared too.
+    halved = _details(cv2.pyrDown(target), cv2.pyrDown(aligned), comparable[::2, ::2])
+    coarse = cv2.resize(_ramp(_correlation(*halved, WINDOW_SIGMA)[0], SAME_CORRELATION_OF_LESS), seen.shape[::-1])
+    same = np.maximum(_ramp(correlation, SAME_CORRELATION), coarse)
+    # A window that straddles the edge of a change fails as a whole. Beside what is the same, a smaller one decides.
+    beside = cv2.dilate(same, np.ones((EDGE_REACH, EDGE_REACH), np.uint8))
+    return np.maximum(
+        same, beside * _ramp(_correlation(*details, EDGE_WINDOW_SIGMA)[0], SAME_CORRELATION_OF_LESS)
+    ), energy
+
+
+def _details(target: Image, aligned: Image, seen: Mask) -> tuple[Floats, Floats]:
     mask = seen.astype(np.float32)
     one, other = (
         (_within(grey, mask, DETAIL_SIGMAS[0]) - _within(grey, mask, DETAIL_SIGMAS[1])) * mask
         for grey in (grey_of(picture).astype(np.float32) for picture in (target, aligned))
     )
-    shared, first, second = (blurred(plane, WINDOW_SIGMA) for plane in (one * other, one * one, other * other))
+    return one, other
+
+
+def _correlation(one: Floats, other: Floats, sigma: float) -> tuple[Floats, Floats]:
+    """Around each pixel, with the energy there of whichever plane has more."""
+    shared, first, second = (blurred(plane, sigma) for plane in (one * other, one * one, other * other))
     return shared / np.sqrt(np.maximum(first * second, 1e-6)), np.maximum(first, second)
 
 
@@ -180,10 +198,10 @@ def _straightness(picture: Image) -> Floats:
     x, y = cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)
     xx, yy, xy = (blurred(plane, WINDOW_SIGMA) for plane in (x * x, y * y, x * y))
     coherence: Floats = ((xx - yy) ** 2 + 4 * xy**2) / ((xx + yy) ** 2 + 1e-6)
-    return _ramp(coherence, (0.4, 0.9))
+    return _ramp(coherence, STRAIGHT_COHERENCE)
 
 
 def _same_colour(target: Image, aligned: Image, seen: Mask) -> Floats:
     shift = cv2.cvtColor(target, cv2.COLOR_RGB2LAB).astype(np.float32) - cv2.cvtColor(aligned, cv2.COLOR_RGB2LAB)
-    a, b = (_within(plane, seen.astype(np.float32), WINDOW_SIGMA) for plane in cv2.split(shift)[1:])
+    a, b = (_within(plane, seen.astype(np.float32), COLOUR_SIGMA) for plane in cv2.split(shift)[1:])
     return 1 - _ramp(np.sqrt(a * a + b * b), SAME_COLOUR)

@@ -13,14 +13,17 @@ from worldatlas_eval.odometry.probes import Probe
 
 MIN_MOTION_PIXELS = 2.0
 MIN_PARALLAX_PIXELS = 2.0
+STILL_PIXELS = 0.7
 MIN_PROBES = 3
 MAX_JITTER_PIXELS = 5.0
 # Real tracks leave under a tenth of the motion unexplained, and most wrong ones over a third.
 MAX_TYPICAL_UNEXPLAINED = 0.17
-CONTRADICTED = 0.35
+CONTRADICTED, HOPELESS = 0.35, 0.65
 MAX_CONTRADICTED_SHARE = 0.3
 # A track that goes this far, in scene depths, cannot belong to a picture that never moves.
 PLAIN_WALK = 0.1
+MIN_FOCAL, MAX_FOCAL = 0.15, 3.0  # of any usual lens, in lengths of the frame
+_ESTIMATE = "Estimate the poses from this video."
 _OPENGL = np.diag([1.0, -1, -1, 1])
 
 
@@ -47,6 +50,7 @@ class ProbeFit:
 class Agreement:
     def __init__(self, claim: Claim, probes: Sequence[Probe]) -> None:
         self.claim, jitter = claim, _jitter(claim)
+        probes = [probe for probe in probes if claim.frames[0] <= probe.first and probe.last <= claim.frames[-1]]
         ends = np.array([(probe.first, probe.last) for probe in probes], int).reshape(-1, 2)
         poses = poses_at(ends.ravel(), claim.frames, claim.poses).reshape(-1, 2, 4, 4)
         cameras = claim.cameras[np.searchsorted(claim.frames, ends).clip(max=len(claim.frames) - 1)]
@@ -61,6 +65,11 @@ class Agreement:
     def holds(self) -> bool:
         doubted = self.typical > MAX_TYPICAL_UNEXPLAINED or self.contradicted > MAX_CONTRADICTED_SHARE * self.tested
         return self.tested < MIN_PROBES or not doubted
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Video that wobbles leaves some motion unexplained under any track, but not this much."""
+        return self.tested >= MIN_PROBES and bool(np.mean(self._shares > HOPELESS) > MAX_CONTRADICTED_SHARE)
 
 
 def _jitter(claim: Claim) -> tuple[float, float]:
@@ -133,10 +142,12 @@ def _other_readings(claim: Claim, size: tuple[int, int], frame_count: int, fps: 
         yield f"The poses fit with {start}. {number}", replace(claim, frames=claim.frames + lag)
     drawn_for = 2 * claim.cameras[0, :2, 2] + 1
     if (drawn_for > 0).all():
-        words = f"The intrinsics fit a frame of another size, {drawn_for[0] / size[0]:.2g} times this one. Give them in video pixels."
+        words = (
+            f"The intrinsics fit a frame of {drawn_for[0] / size[0]:.2g} times this size. Give them in video pixels."
+        )
         yield words, replace(claim, cameras=on_grid(claim.cameras, tuple(drawn_for), size))
     for factor in np.geomspace(1 / 20, 20, 31):
-        words = f"The focal length in the intrinsics fits if it is about {factor:.2g} times as long. Give it in video pixels."
+        words = f"The intrinsics' focal length is too {'long' if factor < 1 else 'short'}. Give it in video pixels."
         yield words, replace(claim, cameras=claim.cameras * np.array([[factor, 1, 1], [1, factor, 1], [1, 1, 1]]))
 
 
@@ -146,10 +157,11 @@ def find_fault(
     """The likely cause and its remedy, if the track is not this video's. `fitted` says that it had no intrinsics."""
     probes, claim = [fit.probe for fit in found.fits], found.claim
     walked = np.linalg.norm(claim.poses[:, :3, 3] - np.median(claim.poses[:, :3, 3], axis=0), axis=1)
-    still = len(probes) >= MIN_PROBES and all(np.percentile(probe.flow, 75) < 0.3 for probe in probes)
+    still = len(probes) >= MIN_PROBES and np.percentile([np.median(probe.flow) for probe in probes], 90) < STILL_PIXELS
     if still and (not found.holds or np.percentile(walked, 90) > PLAIN_WALK * depth + 3 * _jitter(claim)[1]):
-        return "The picture stands still while the track moves. These may be the commanded poses: estimate them from the video."
-    if found.holds and found.contradicted < 2:
+        return f"The picture stands still while the track moves. They may be the commanded poses. {_ESTIMATE}"
+    # Where the pace is steady, a track that starts late is contradicted only around its turns.
+    if found.holds and found.contradicted < (1 if claim.frames[-1] < frame_count - 1 - fps / 4 else 2):
         return None
 
     def under(other: Claim) -> Agreement:
@@ -157,15 +169,17 @@ def find_fault(
         return with_best_camera(other.frames, other.poses, probes, size) if refit else Agreement(other, probes)
 
     readings = _other_readings(claim, size, frame_count, fps)
+    usual_lens = fitted or MIN_FOCAL <= abs(claim.cameras[0, 0, 0]) / max(size) <= MAX_FOCAL
+    if found.holds and usual_lens:
+        readings = (reading for reading in readings if reading[1].frames is not claim.frames)
     tried = [(words, under(other)) for words, other in readings if not fitted or other.cameras is claim.cameras]
+    tried = [(words, other) for words, other in tried if 2 * other.tested >= found.tested] or tried
     least = min(other.mean for _, other in tried)
     # Several readings may fit, and the likelier ones come first.
     words, best = next(one for one in tried if one[1].mean <= 1.2 * least + 0.01)
     if best.holds and best.mean < found.mean / 2 and (not found.holds or not best.contradicted):
         return words
-    return (
-        None if found.holds else "They may be another video's, or the commanded poses. Estimate them from this video."
-    )
+    return f"They may be another video's, or the commanded poses. {_ESTIMATE}" if found.is_hopeless else None
 
 
 def find_depth_fault(fits: Sequence[ProbeFit], depths: Sequence[tuple[Floats, Floats]]) -> str | None:
@@ -183,5 +197,5 @@ def find_depth_fault(fits: Sequence[ProbeFit], depths: Sequence[tuple[Floats, Fl
     if len(as_depth) >= MIN_PROBES and np.mean(np.less(as_disparity, 0.7 * np.array(as_depth))) > 2 / 3:
         return "It grows as things come nearer, like disparity. Save the depth along z, in the poses' unit."
     if len(ratios) >= MIN_PROBES and not 1 / 3 < (ratio := np.median(ratios)) < 3:
-        return f"It is about {ratio:.2g} times what the poses call for, so it is in another unit. Save it in the poses' unit."
+        return f"It is about {ratio:.2g} times what the poses call for: another unit. Save it in the poses' unit."
     return None

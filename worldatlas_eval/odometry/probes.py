@@ -11,7 +11,7 @@ from worldatlas_eval.odometry.tracking import MIN_FOLLOWED, CornerTracker
 
 PLACES = 24
 # A probe goes on to the next of these times until its corners have moved far enough to measure.
-SECONDS = (0.125, 0.25, 0.75, 2.0)
+SECONDS = (0.125, 0.25, 0.75, 2.0, 6.0)
 ENOUGH_PIXELS = 8.0
 CORNERS = 150
 

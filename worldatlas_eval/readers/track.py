@@ -8,8 +8,8 @@ import numpy as np
 from worldatlas_eval.core.arrays import Floats, Ints
 
 MIN_COVERAGE = 0.9
-# Between two poses, a stretch is a hole if it is longer than this share of the video, and than a second.
-HOLE_SHARE = 0.05
+# A pose stands for at most this share of the video, however sparse the track.
+MAX_SHARE_OF_A_POSE = 0.2
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,10 @@ class Track:
     cameras: Floats | None = None  # (N, 3, 3) in video pixels, if they came with the poses
     notes: dict[str, Any] = field(default_factory=dict)  # for the details of every metric that uses the track
 
-    def coverage(self, frame_count: int, fps: float) -> float:
-        """The share of the video from the first pose to the last, less its holes."""
-        stretches = np.diff(self.frames) - 1
-        holes = stretches[stretches > max(HOLE_SHARE * frame_count, fps)].sum()
-        return float((self.frames[-1] - self.frames[0] + 1 - holes) / frame_count)
+    def coverage(self, frame_count: int) -> float:
+        """The share of the video that has poses. Each stands for the frames until the next, up to the usual step."""
+        steps = np.diff(self.frames, append=frame_count)
+        usual = min(
+            np.percentile(steps[:-1] if len(steps) > 1 else 1, 90, method="lower"), MAX_SHARE_OF_A_POSE * frame_count
+        )
+        return float(np.minimum(steps, max(usual, 1)).sum() / frame_count)

@@ -68,7 +68,7 @@ def compare_with_video(sidecar: Sidecar, video: FrameSource, survey: Survey) -> 
     cause = agreement.find_fault(
         found, survey.size, video.frame_count, video.fps, sidecar.scene_depth or 1.0, sidecar.cameras is None
     )
-    if (coverage := track.coverage(video.frame_count, video.fps)) < MIN_COVERAGE:
+    if (coverage := track.coverage(video.frame_count)) < MIN_COVERAGE:
         return TrackTest(found, short_track(files, track, video, coverage, cause))
     if cause:
         return TrackTest(
@@ -85,11 +85,12 @@ def compare_with_video(sidecar: Sidecar, video: FrameSource, survey: Survey) -> 
 def short_track(
     files: RolloutFiles, track: Track, video: FrameSource, coverage: float, cause: str | None = None
 ) -> NotApplicable:
+    frames = f"frames {track.frames[0]} to {track.frames[-1]} of {video.frame_count}"
     return NotApplicable(
         "short_track",
-        f"{files.poses}: the track covers {int(100 * coverage)}% of the video (frames {track.frames[0]} to {track.frames[-1]} of "
-        f"{video.frame_count}), and {MIN_COVERAGE:.0%} is needed. {cause + ' Otherwise e' if cause else 'E'}stimate poses for the whole video: "
-        "ViPE stops at frame 1,000 unless it is given `streams.frame_end=-1`.",
+        f"{files.poses}: the track covers {int(100 * coverage)}% of the video ({frames}), and {MIN_COVERAGE:.0%} is "
+        f"needed. {f'{cause} Or estimate' if cause else 'Estimate'} poses for the whole video: ViPE stops at frame "
+        "1,000 unless it is given `streams.frame_end=-1`.",
     )
 
 

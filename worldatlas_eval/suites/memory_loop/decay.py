@@ -1,4 +1,4 @@
-"""Fitting score = amplitude * exp(-gap / tau) + floor."""
+"""Fitting an exponential fall to scores against time."""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from worldatlas_eval.core.arrays import Floats
 
 FLOORS_TRIED = 41
 MAX_TAU_IN_SPANS = 10
+CHANCE_RECALL = 0.03  # what a replaced scene gets
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,10 @@ def _best(gaps: Floats, scores: Floats, floors: Floats) -> Decay | None:
 
 
 def halving_time(seconds: Floats, scores: Floats, weights: Floats) -> float | None:
-    """Of the best score = amplitude * 2^(-seconds / T). None unless that falls plainly, from well above 0."""
+    """T in the best fit of recall = amplitude * 2^(-seconds / T) + chance. None unless that plainly falls."""
     if len(seconds) < 5 or not np.ptp(seconds):
         return None
+    scores = scores - CHANCE_RECALL
     times = np.geomspace(np.ptp(seconds) / 20, np.ptp(seconds) * 10, 200)
     shapes = 2 ** ((seconds.min() - seconds) / times[:, None])
     amplitudes = (shapes * weights) @ scores / (shapes**2 @ weights)

@@ -77,5 +77,5 @@ def trace_journey(track: Track, frame_count: int, fps: float, scene_depth: float
         departure,
         departed=departure >= settings.min_departure_factor * near,
         jumps=jumps,
-        coverage=track.coverage(frame_count, fps),
+        coverage=track.coverage(frame_count),
     )

@@ -31,7 +31,7 @@ class Revisit:
     baseline: float  # the distance between the two cameras
     score: float = 0.0
     returned: float = 0.0  # the share of the frame that left the view and came back
-    weight: float = 0.0  # that share, less what parallax puts in doubt
+    weight: float = 0.0  # its part in the video's score
     pose: Floats | None = None  # where its match puts it, if the match confirms the revisit
 
 
@@ -50,7 +50,14 @@ class RevisitSearch:
             zip(places, each(lambda place: self._by_appearance(place, candidates[place]), places), strict=True)
         )
         confirmed = [found for found in matched.values() if found and found.pose is not None]
-        return list(filter(None, each(lambda place: self._settled(place, matched[place], confirmed), places)))
+        found = list(filter(None, each(lambda place: self._settled(place, matched[place], confirmed), places)))
+        return [self._counted_once(revisit, np.array([one.place for one in found])) for revisit in found]
+
+    def _counted_once(self, revisit: Revisit, places: Ints) -> Revisit:
+        """Scenery that stays in view through several revisits shares its weight among them."""
+        came, went = self._returns.last_absent[revisit.place], self._returns.next_absent[revisit.place]
+        sightings = (np.searchsorted(places, went) - np.searchsorted(places, came, "right"))[came > revisit.partner]
+        return replace(revisit, weight=revisit.weight * float(np.mean(1 / sightings)))
 
     def counted(self, revisit: Revisit) -> Floats:
         """How much each pixel counts: not at all if it never left the view, and less if parallax would change it."""

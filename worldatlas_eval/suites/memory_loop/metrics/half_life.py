@@ -90,7 +90,7 @@ def _require_aligned_fall(rollout: MemoryAnalysis, settings: HalfLifeSettings, a
     early, late = (mean(one.score for one in part) for part in (ends[:PAIRS_AT_EACH_END], ends[PAIRS_AT_EACH_END:]))
     details |= {"aligned_at_shortest_gaps": early, "aligned_at_longest_gaps": late}
     if early is not None and early < LOST_BELOW:
-        message = f"The scene is already lost at the shortest gap, {rollout.pairs[0].gap_seconds:.0f} s, so it has no half-life."
+        message = f"The scene is already lost at the shortest gap, of {rollout.pairs[0].gap_seconds:.0f} s."
         raise NotApplicable("no_decay", message, details)
     if early is None or late is None or early - late < MIN_ALIGNED_FALL:
         raise NotApplicable("no_decay", f"With the viewpoint taken out, nothing is forgotten {across}.", details)

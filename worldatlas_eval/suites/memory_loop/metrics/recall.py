@@ -23,6 +23,8 @@ from worldatlas_eval.suites.memory_loop.revisit_search import Revisit, RevisitSe
 KEPT_FRAMES = 160
 # A video has left, or come back, once this share of one frame has.
 MIN_SHARE = 0.25
+# A model still has the last moment's frames before it, so matching those is not memory. A very short clip needs less.
+MIN_GAP_SECONDS, MIN_GAP_SHARE = 1.0, 0.4
 MAX_LOST_SHARE = 0.5
 FORGOTTEN_BELOW = 0.5
 CURVE_POINTS = 8
@@ -71,7 +73,8 @@ def recall(rollout: RolloutAnalysis, settings: Settings) -> Score:
     video, survey, frames = rollout.video, rollout.survey, _kept_frames(rollout)
     pictures, camera = survey.pictures(frames), camera_path(rollout, frames)
     window = survey.screen.window(survey.size)
-    scenery, returns = survey.screen.scenery(survey.size)[window], Returns(camera.path)
+    scenery = survey.screen.scenery(survey.size)[window]
+    returns = Returns(camera.path, min(MIN_GAP_SECONDS * video.fps, MIN_GAP_SHARE * video.frame_count))
     visits = [Visit(pictures[frame][window], scenery) for frame in frames]
     revisits = RevisitSearch(returns, visits).find(rollout.resources.map)
 
