@@ -42,8 +42,8 @@ settings:
   closure_model: best
   closure_unmatched: zero
   closure_reference_width: 1280
-  closure_feature_side: 640
-  closure_max_rotation_degrees: 10.0
+  closure_quick_side: 512
+  closure_max_rotation_degrees: 5.0
   closure_max_translation_ratio: 0.1
   min_sift_matches: 12
   epipolar_tau_pixels: 4.0

@@ -11,7 +11,7 @@ settings:
   closure_model: by_baseline
   closure_unmatched: skip
   closure_reference_width: null
-  closure_feature_side: null
+  closure_quick_side: null
   closure_max_rotation_degrees: 0.0
   closure_max_translation_ratio: 0.0
   texture_model: vgg19

@@ -74,7 +74,7 @@ def test_normalization_rescores_nothing(video, rescore, out):
 @pytest.mark.parametrize("hashed_bytes", [identity.HASHED_BYTES, 0])
 @pytest.mark.parametrize(
     ("name", "redone"),
-    [("intrinsics.npy", [CLOSURE, SCENE]), ("depth_metric.npy", sorted(QUICK)), (None, sorted(QUICK))],
+    [("intrinsics.npy", sorted(QUICK)), ("depth_metric.npy", sorted(QUICK)), (None, sorted(QUICK))],
 )
 def test_an_edit_that_keeps_size_and_time_is_noticed(place, rescore, monkeypatch, name, redone, hashed_bytes):
     monkeypatch.setattr(identity, "HASHED_BYTES", hashed_bytes)
@@ -93,7 +93,7 @@ def test_an_edit_that_keeps_size_and_time_is_noticed(place, rescore, monkeypatch
 
 def test_files_that_come_and_go_are_noticed(video, rescore):
     (sidecars(video) / "camera_model.json").write_text('{"camera_type": "MEI"}')
-    assert rescore() == [CLOSURE, SCENE]
+    assert rescore() == sorted(QUICK)
     (sidecars(video) / "depth_valid_mask.npz").unlink()
     assert rescore() == sorted(QUICK)
 
@@ -164,9 +164,11 @@ def test_limit_and_metrics_destroy_nothing(video, place, rescore, out):
 
 
 def test_a_stale_score_is_never_shown(video, rescore, out):
+    rescore("settings: {voxel_size: 0.1, min_sift_matches: 5}", metrics=[GATE])
+    assert set(wa.read_scores(out / "model")[0].metrics) == {GATE, RENDERING}
     rewrite(sidecars(video) / "intrinsics.npy", lambda cameras: cameras[0])
     rescore(metrics=[GATE])
-    assert set(wa.read_scores(out / "model")[0].metrics) == {GATE, RENDERING}
+    assert set(wa.read_scores(out / "model")[0].metrics) == {GATE}
 
 
 def test_files_that_change_while_they_are_scored_are_not_cached(place, results, out, monkeypatch):

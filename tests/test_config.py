@@ -27,7 +27,7 @@ def test_the_shipped_configs_differ_in_these_values():
         "translation_floor": 0,
         "accept_slow_returns": False,
         "accept_jump_cuts": True,
-        "closure_feature_side": None,
+        "closure_quick_side": None,
         "closure_max_rotation_degrees": 0,
         "closure_max_translation_ratio": 0,
         "half_life_confirmed": False,

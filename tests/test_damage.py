@@ -88,7 +88,7 @@ FILES = [
 def test_a_damaged_rollout(layouts, layout, pattern, edits):
     video = layouts[layout]
     with damaged(next(video.parent.glob(pattern)), edits):
-        found = outcomes(video, [GATE, SCENE, RENDERING, PROBE], max_points_per_frame=50)
+        found = outcomes(video, [GATE, SCENE, RENDERING, PROBE], max_points_per_frame=50, crop=(0, 0, 0, 0))
     for outcome in found.values():
         if outcome.reason:
             assert outcome.reason.code not in TRANSIENT, outcome

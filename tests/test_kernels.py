@@ -200,7 +200,7 @@ def test_sift_does_not_depend_on_the_number_of_threads():
     found, before = [], cv2.getNumThreads()
     for threads in (1, 4):
         cv2.setNumThreads(threads)
-        found.append(matching.sift_features(skimage.data.astronaut()))
+        found.append(matching.sift_features(skimage.data.camera()))
     cv2.setNumThreads(before)
     np.testing.assert_array_equal(found[0].points, found[1].points)
     np.testing.assert_array_equal(found[0].descriptors, found[1].descriptors)

@@ -66,7 +66,7 @@ def test_sidecars_beside_a_link_come_before_its_targets(place, results, out):
     link, target = place("link", "yaw_loop_180", "frozen"), place("target")
     link.unlink()
     link.symlink_to(target)
-    assert wa.score(link.parent, out=out, metrics=[GATE]).records()[0].metrics[GATE].raw == 0
+    assert wa.score(link.parent, out=out, metrics=[GATE]).problems[0].message.startswith(str(link.parent))
     target.unlink()
     (problem,) = wa.score(link.parent, out=out, metrics=[GATE]).problems
     assert problem.code == "read_failed" and "link to a file that is not there" in problem.message

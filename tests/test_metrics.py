@@ -1,7 +1,8 @@
 """Scores against rendered truth, and against the reference scorer."""
 
 import json
-from contextlib import suppress
+import shutil
+from contextlib import nullcontext, suppress
 
 import cv2
 import msgspec
@@ -29,6 +30,9 @@ from support import (
 )
 
 import worldatlas_eval as wa
+from worldatlas_eval.readers.frames import ArrayVideo
+from worldatlas_eval.rollout.frame_pass import FramePass, KeptFrames
+from worldatlas_eval.suites.memory_loop.metrics import half_life
 from worldatlas_eval.core.registry import settings_keys
 from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.readers.track import Track
@@ -144,15 +148,57 @@ def test_the_mask_decides_which_depth_counts(place):
     assert masked == one(video, SCENE).raw < 0.95
 
 
-def test_all_metrics_share_one_pass_and_embed_each_frame_once(rendered, monkeypatch):
+def test_all_metrics_share_one_pass_and_embed_each_frame_once(rendered, monkeypatch, tmp_path):
     reads, play = [], Video.play
     monkeypatch.setattr(
         Video, "play", lambda video, numbers, *rest: reads.append(set(numbers)) or play(video, numbers, *rest)
     )
     services = Thumbnails()
-    outcomes(rendered(), wa.all_metrics(), resources=services)
-    (frames,) = [numbers for numbers in reads if numbers - {0}]
-    assert services.embedded == len(frames) < 61
+    found = outcomes(rendered(), wa.all_metrics(), resources=services)
+    assert len([numbers for numbers in reads if numbers - {0}]) == 1
+    paired = {pair[end] for pair in details(found[FIDELITY])["per_pair"] for end in ("first_frame", "revisit_frame")}
+    assert services.embedded == len(paired | {0, 16, 33, 44, 60})
+    reads.clear()
+    outcomes(shutil.copy(rendered(), tmp_path), wa.all_metrics(), resources=services)
+    assert len([numbers for numbers in reads if numbers - {0}]) == 1
+
+
+def test_damage_that_only_one_consumer_meets_costs_no_other():
+    class Damaged(ArrayVideo):
+        def play(self, numbers, begin, take):
+            if 2 in numbers:
+                raise wa.NotApplicable("invalid_input", "frame 2 is damaged")
+            super().play(numbers, begin, take)
+
+    for order in (1, -1):
+        frame_pass, spared, hit = FramePass(Damaged(np.zeros((4, 2, 2, 3), np.uint8), 1)), KeptFrames({0, 3}), KeptFrames({2})
+        frame_pass.announce(spared), frame_pass.announce(hit)
+        for consumer in (spared, hit)[::order]:
+            with pytest.raises(wa.NotApplicable) if consumer is hit else nullcontext():
+                frame_pass.feed(consumer)
+        assert list(spared.frames) == [0, 3]
+
+
+@pytest.mark.parametrize(
+    ("loop", "behaviour", "words"),
+    [("dolly_loop", "forgets", "already lost"), ("yaw_loop_360", "perfect", "nothing is forgotten"), ("dolly_loop", "never_returns", "nothing is forgotten")],
+)
+def test_a_half_life_needs_the_aligned_comparison_to_fall_too(rendered, loop, behaviour, words):
+    outcome = one(rendered(loop, behaviour), HALF_LIFE, resources=Thumbnails())
+    assert outcome.reason.code == "no_decay" and words in outcome.reason.message
+
+
+def test_a_half_life_that_rounding_would_change_is_not_given(rendered, monkeypatch):
+    video = rendered(behaviour="fades", half_life_seconds=60)
+    gaps = np.array([pair.gap_seconds for pair in wa.analyze_memory_rollout(video).pairs])
+
+    def under(fall):
+        fidelity = 0.5 + fall * 0.5 ** ((gaps - gaps.min()) / 20)
+        monkeypatch.setattr(half_life, "fidelity_by_pair", lambda rollout: {"score": fidelity})
+        return one(video, HALF_LIFE, resources=Thumbnails())
+
+    assert under(0.4).raw == pytest.approx(20 / 60, abs=0.01)
+    assert "rounding alone" in under(0.035).reason.message
 
 
 def test_a_metric_reads_only_the_settings_that_its_cache_key_covers(rendered):
@@ -261,18 +307,18 @@ def test_refinement_mends_small_pose_errors_and_cannot_explain_large_ones(place)
         poses = true.copy()
         poses[31:, :3, :3] = poses[31:, :3, :3] @ Rotation.from_euler("x", degrees, degrees=True).as_matrix()
         np.save(sidecars(video) / "poses_c2w.npy", poses)
-        return one(video, ALIGNED).raw
+        return one(video, ALIGNED, refuse_wrong_tracks=False, accept_jump_cuts=True).raw
 
-    assert with_tilt(1) > 0.95 and with_tilt(3) < 0.6
+    assert min(with_tilt(1), with_tilt(8)) > 0.95 and with_tilt(22) < 0.6
 
 
-def test_without_depth_only_a_turn_can_be_aligned(place):
-    turn, walk = place("turn", "yaw_loop_360"), place("walk", "dolly_loop", "never_returns")
-    for video in (turn, walk):
-        (sidecars(video) / "depth_metric.npy").unlink()
-    assert one(turn, ALIGNED).raw > 0.9 and details(one(turn, ALIGNED))["warp"] == "rotation"
-    assert one(walk, ALIGNED, min_gap_seconds=10).reason.code == "too_little_overlap"
-    assert one(turn, COVISIBLE).reason.code == "missing_depth"
+def test_aligned_fidelity_needs_no_depth_and_no_intrinsics(place):
+    for video in (place("turn", "yaw_loop_360"), place("walk", "dolly_loop")):
+        for name in ("depth_metric.npy", "intrinsics.npy"):
+            (sidecars(video) / name).unlink()
+        assert one(video, ALIGNED).raw > 0.95
+    assert one(video, ALIGNED, min_comparable_share=1).reason.code == "too_little_overlap"
+    assert one(video, COVISIBLE).reason.code == "missing_depth"
 
 
 def test_legs_that_share_too_little_are_not_scored(rendered):

@@ -8,7 +8,7 @@ import numpy as np
 from worldatlas_eval.core.arrays import Floats, Image, Mask
 from worldatlas_eval.imaging import matching
 from worldatlas_eval.imaging.levelling import blurred, grey_of, levelled
-from worldatlas_eval.imaging.overlays import painted_over
+from worldatlas_eval.imaging.overlays import Scenery
 
 # Lengths are in pixels of a frame this long.
 LONG_SIDE = 320
@@ -40,13 +40,13 @@ MIN_DETAILED = 0.02  # the share of a picture that must have detail for it to sc
 class Visit:
     """One small frame, and which of its pixels show scenery."""
 
-    def __init__(self, picture: Image, scenery: Mask) -> None:
-        self._picture, self.scenery = picture, scenery
+    def __init__(self, picture: Image, scenery: Scenery) -> None:
+        self._picture, self._scenery, self.scenery = picture, scenery, scenery.mask
         self._features: matching.Features | None = None
 
     @property
     def picture(self) -> Image:
-        return painted_over(self._picture, self.scenery)
+        return self._scenery.painted(self._picture)
 
     @property
     def features(self) -> matching.Features:

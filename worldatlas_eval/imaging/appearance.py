@@ -18,11 +18,9 @@ def cosine_similarity(one: Floats, other: Floats) -> float:
     return clamp((float(a @ b) / math.sqrt(float(a @ a) * float(b @ b)) + 1) / 2)
 
 
-def mean_lab(frame: Image, counted: Mask | None = None) -> Floats:
+def mean_lab(frame: Image) -> Floats:
     """The frame's mean in OpenCV's 8-bit CIELAB, with L on 0 to 100."""
-    lightness, a, b, _ = cv2.mean(
-        cv2.cvtColor(frame, cv2.COLOR_RGB2LAB), None if counted is None else counted.view(np.uint8)
-    )
+    lightness, a, b, _ = cv2.mean(cv2.cvtColor(frame, cv2.COLOR_RGB2LAB))
     return np.array([lightness * 100 / 255, a, b])
 
 

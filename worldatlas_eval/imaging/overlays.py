@@ -1,6 +1,6 @@
 """Finding what is fixed to the screen: bars around the picture, and keys, toolbars, watermarks and avatars on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -15,8 +15,8 @@ NOISE = 1.0  # grey levels of band-passed detail
 WINDOW = 2.5
 MIN_FLOW_PIXELS = 2.5
 MIN_VOTES = 3
-FILL_CELLS = 32
-AVATAR_REACH = 0.7
+MIN_LEAD = 0.03
+AVATAR_REACH, MIN_AVATAR_SHARE = 0.7, 0.002
 # If more of the picture than this stays put, it is the camera that does.
 MAX_SHARE = 0.4
 
@@ -50,24 +50,30 @@ def _bar_width(low: Image, high: Image) -> int:
     if width < MIN_BAR_PIXELS or width > 0.45 * len(low):
         return 0
     # The first line that is not plain mixes the bar with the picture.
-    return width + 1 if plain[width - 2].mean() - plain[width + 1].mean() >= 0.4 else 0
+    differs = np.maximum(high - colour, colour - low) > 3 * BAR_TOLERANCE
+    return width + 1 if differs[width + 1].mean() - differs[width - 2].mean() >= 0.35 else 0
 
 
 def find_overlays(pictures: Sequence[Image], steps: Sequence[Step]) -> Mask:
     """`pictures` are spread over the video. None of them has bars."""
-    lasting = _lasting(pictures)
-    found = lasting > 0.6
-    count, parts = cv2.connectedComponents(_resists_motion(steps, found.shape).view(np.uint8))
-    for part in (parts == number for number in range(1, count)):
+    lasting, votes = _lasting(pictures), _votes(steps, pictures[0].shape[:2])
+    found = np.zeros(lasting.shape, bool)
+    for part in _parts(lasting > 0.6):
+        # What a camera walks towards lasts too, but the scene's motion explains it as well as standing still does.
+        if not votes.steps or votes.lead[part].mean() > MIN_LEAD:
+            found |= part
+    for part in _parts((votes.fixed >= max(MIN_VOTES, 0.3 * votes.steps)) & (votes.fixed > 1.5 * votes.carried)):
         # Distant scenery stays put for a moment too. An overlay also lasts, and an avatar stands low in the picture.
-        if np.mean(lasting[part] > 0.3) > 0.2 or part[int(AVATAR_REACH * len(part)) :].any():
+        if np.mean(lasting[part] > 0.3) > 0.2 or (
+            part[int(AVATAR_REACH * len(part)) :].any() and part.mean() > MIN_AVATAR_SHARE
+        ):
             found |= part
     specks = cv2.morphologyEx(found.view(np.uint8), cv2.MORPH_OPEN, _disc(1))
     joined = cv2.morphologyEx(specks, cv2.MORPH_CLOSE, _disc(6))
     # The inside of a key or an avatar may be too plain to show that it is fixed.
     outlines, _ = cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     filled = cv2.drawContours(joined, outlines, -1, (1,), cv2.FILLED)
-    mask: Mask = cv2.dilate(filled, _disc(2)) > 0
+    mask: Mask = filled > 0
     return mask if mask.mean() <= MAX_SHARE else np.zeros_like(mask)
 
 
@@ -105,9 +111,18 @@ def _lasting(pictures: Sequence[Image]) -> Floats:
     return found
 
 
-def _resists_motion(steps: Sequence[Step], shape: tuple[int, ...]) -> Mask:
-    """Detail that standing still explains better than the scene's motion does, in most of the steps that can tell."""
-    fixed, carried, moving = np.zeros(shape, np.float32), np.zeros(shape, np.float32), 0
+@dataclass(frozen=True)
+class _Votes:
+    """At each pixel, whether standing still or the scene's motion better explains the steps in which the scene moved."""
+
+    steps: int
+    fixed: Floats  # the steps that standing still plainly won
+    carried: Floats
+    lead: Floats  # its mean lead in correlation
+
+
+def _votes(steps: Sequence[Step], shape: tuple[int, ...]) -> _Votes:
+    (fixed, carried, lead), count = np.zeros((3, *shape), np.float32), 0
     for step in steps:
         moved = np.hypot(*(step.points_after - step.points_before).T) >= MIN_FLOW_PIXELS
         if moved.sum() < max(0.4 * len(moved), 12):
@@ -116,24 +131,42 @@ def _resists_motion(steps: Sequence[Step], shape: tuple[int, ...]) -> Mask:
         if motion is None:
             continue
         before, after = _detail(step.before), _detail(step.after)
+        # What leaves the picture in one direction of time stays inside it in the other.
         back = cv2.warpPerspective(after, motion, shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-        still, along = (correlation(before, other, WINDOW, NOISE) for other in (after, back))
+        forward = cv2.warpPerspective(before, motion, shape[::-1])
+        along = np.maximum(correlation(before, back, WINDOW, NOISE), correlation(after, forward, WINDOW, NOISE))
+        still = correlation(before, after, WINDOW, NOISE)
         fixed += (still > 0.5) & (still > along + 0.3)
         carried += (along > 0.5) & (along > still + 0.3)
-        moving += 1
-    fixed, carried = blurred(fixed, 2), blurred(carried, 2)
-    found: Mask = (fixed >= max(MIN_VOTES, 0.3 * moving)) & (fixed > 1.5 * carried)
-    return found
+        lead += still - along
+        count += 1
+    return _Votes(count, blurred(fixed, 2), blurred(carried, 2), lead / max(count, 1))
 
 
-def painted_over(picture: Image, scenery: Mask) -> Image:
-    """The picture with everything but its scenery smoothly filled in from around it, so that it adds no detail."""
-    if scenery.all():
-        return picture
-    small = (FILL_CELLS, FILL_CELLS)
-    share = cv2.resize(scenery.astype(np.float32), small, interpolation=cv2.INTER_AREA)[..., None]
-    colours = cv2.resize(cv2.copyTo(picture, scenery.view(np.uint8)), small, interpolation=cv2.INTER_AREA) / (
-        share + 1e-6
-    )
-    fill = cv2.inpaint(colours.clip(0, 255).astype(np.uint8), (share < 0.5).view(np.uint8), 2, cv2.INPAINT_TELEA)
-    return cv2.copyTo(picture, scenery.view(np.uint8), cv2.resize(fill, picture.shape[1::-1]))
+def _parts(mask: Mask) -> Iterator[Mask]:
+    count, labels = cv2.connectedComponents(mask.view(np.uint8))
+    return (labels == number for number in range(1, count))
+
+
+class Scenery:
+    """Which pixels of a frame are no overlay, and a way to paint over the rest."""
+
+    def __init__(self, mask: Mask) -> None:
+        self.mask, self._hidden = mask, np.nonzero(~mask)
+        hidden = np.array(self._hidden)
+        self._sources = tuple(hidden)
+        if hidden.size:
+            _, labels = cv2.distanceTransformWithLabels(
+                (~mask).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+            )
+            nearest = np.array(np.nonzero(mask))[:, labels[self._hidden].astype(int) - 1]
+            mirrored = np.clip(2 * nearest - hidden, 0, np.subtract(mask.shape, 1)[:, None])
+            self._sources = tuple(np.where(mask[*mirrored], mirrored, nearest))
+
+    def painted(self, picture: Image) -> Image:
+        """With the scenery around each overlay mirrored into it. A plain patch would make any two frames more alike."""
+        if not len(self._hidden[0]):
+            return picture
+        copy = picture.copy()
+        copy[self._hidden] = picture[self._sources]
+        return copy

@@ -11,7 +11,7 @@ from worldatlas_eval.odometry.tracking import MIN_FOLLOWED, CornerTracker
 
 PLACES = 24
 # A probe goes on to the next of these times until its corners have moved far enough to measure.
-SECONDS = (0.125, 0.25, 0.75, 2.0, 6.0)
+SECONDS = (0.15, 0.6, 2.0, 6.0)
 ENOUGH_PIXELS = 8.0
 CORNERS = 150
 
@@ -41,7 +41,11 @@ def plan_probes(usable: Ints, fps: float, starts: Ints | None = None) -> list[li
     starts = np.unique(
         ((np.arange(PLACES) + 0.25) / PLACES * (len(usable) - 1)).astype(int) if starts is None else starts
     )
-    later = np.searchsorted(usable, usable[starts, None] + np.array(SECONDS) * fps - 0.5)
+    waits = np.array(SECONDS) * fps
+    wanted = usable[starts, None] + waits
+    # Every frame has to be decoded, so another probe's first frame is used where its time will do.
+    other = starts[np.abs(usable[starts] - wanted[..., None]).argmin(axis=2)] if len(starts) else starts[:, None]
+    later = np.where(np.abs(usable[other] - wanted) <= waits / 3, other, np.searchsorted(usable, wanted - 0.5))
     rows = np.clip(later, starts[:, None] + 1, None).clip(max=len(usable) - 1)
     return [np.unique(usable[[start, *steps]]).tolist() for start, steps in zip(starts, rows, strict=True)]
 

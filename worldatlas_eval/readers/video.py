@@ -155,8 +155,9 @@ class Video:
         owed: set[int] = set()  # the times of packets that went in, and have not come out as frames
         with self._opened() as (container, stream):
             decoder, start = stream.codec_context, None
-            if len(numbers) > 1:
-                decoder.thread_count, decoder.thread_type = self._threads, "FRAME"
+            if len(numbers) > 1 and self._threads > 1:
+                # One more than there are cores, because each waits for the frames that its own refers to.
+                decoder.thread_count, decoder.thread_type = self._threads + 1, "FRAME"
             for place, packet in zip(range(len(needed) - 1), self._packets(container, stream), strict=False):
                 if not needed[place] or packet.pts is None:
                     continue

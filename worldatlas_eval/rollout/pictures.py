@@ -14,7 +14,7 @@ from worldatlas_eval.core.registry import all_networks
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.imaging import appearance, matching
 from worldatlas_eval.imaging.levelling import grey_of
-from worldatlas_eval.imaging.overlays import painted_over
+from worldatlas_eval.imaging.overlays import Scenery
 from worldatlas_eval.readers.frames import Frame
 from worldatlas_eval.rollout.frame_pass import FramePass, KeptFrames
 from worldatlas_eval.rollout.once import Memo
@@ -73,16 +73,15 @@ class Pictures:
 
     def scenery(self, view: View) -> Image:
         """The frame without its bars, and with its overlays painted over."""
-        picture, mask = self.rgb(view)[self._screen.window(view.size)], self._mask(view)
-        return picture if mask is None else painted_over(picture, mask)
+        picture = self.rgb(view)[self._screen.window(view.size)]
+        return picture if self._screen.overlay is None else self._inside(view).painted(picture)
 
     def _mask(self, view: View) -> Mask | None:
         """Which pixels of `scenery` are real, if not all are."""
-        if self._screen.overlay is None:
-            return None
-        return self._masks.get(
-            view.size, lambda: self._screen.scenery(view.size)[self._screen.window(view.size)].copy()
-        )
+        return None if self._screen.overlay is None else self._inside(view).mask
+
+    def _inside(self, view: View) -> Scenery:
+        return self._masks.get(view.size, lambda: self._screen.inside(view.size))
 
     def features(self, network: str, comparisons: Sequence[Comparison]) -> list[tuple[Array, Array]]:
         """What the network makes of each comparison's two frames."""
@@ -119,18 +118,20 @@ class Pictures:
         means = dict(
             zip(
                 views,
-                self._resources.map(lambda view: appearance.mean_lab(self.scenery(view), self._mask(view)), views),
+                self._resources.map(lambda view: appearance.mean_lab(self.scenery(view)), views),
                 strict=True,
             )
         )
         return [means[b] - means[a] for a, b in pairs]
 
-    def sift_matches(self, comparisons: Sequence[Comparison], longest_side: int | None = None) -> list[Matches]:
-        """In the pixels of the whole frame. The features are found in a copy no larger than `longest_side`."""
+    def sift_matches(
+        self, comparisons: Sequence[Comparison], longest_side: int | None = None, most: int = 0
+    ) -> list[Matches]:
+        """In the pixels of the whole frame. `longest_side` and `most` limit the frames and their features."""
 
         def described(view: View) -> matching.Features:
             rows, columns = self._screen.window(view.size)
-            found = matching.sift_features(grey_of(self.scenery(view)), self._mask(view), longest_side)
+            found = matching.sift_features(grey_of(self.scenery(view)), self._mask(view), longest_side, most)
             return matching.Features(found.points + np.array([columns.start, rows.start]), found.descriptors)
 
         views = _distinct(pairs := self.views(comparisons))

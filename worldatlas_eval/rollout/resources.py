@@ -47,7 +47,13 @@ class Resources:
             self.pulse()
             return function(item)
 
-        return list(self._pool.map(with_pulse, items))
+        # Only a few items wait at a time, so that metrics take turns. Unlike work shares a CPU better.
+        room, futures = threading.Semaphore(self.threads), []
+        for item in items:
+            room.acquire()
+            futures.append(self._pool.submit(with_pulse, item))
+            futures[-1].add_done_callback(lambda _: room.release())
+        return [future.result() for future in futures]
 
     def model(self, network: Network, settings: Settings) -> Model:
         file = named_file(network, settings)

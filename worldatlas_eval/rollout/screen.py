@@ -39,6 +39,10 @@ class Screen:
         )
         return mask
 
+    def inside(self, size: tuple[int, int]) -> overlays.Scenery:
+        """The scenery of what the crop leaves."""
+        return overlays.Scenery(self.scenery(size)[self.window(size)].copy())
+
     def details(self) -> dict[str, Any]:
         """Lengths are shares of the frame. An overlay's box is its left, top, right and bottom."""
         left, top, right, bottom = self.crop

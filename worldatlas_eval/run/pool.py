@@ -78,7 +78,7 @@ class Pool:
         self._device = "cpu" if options.device == "auto" and not may_have_gpu() else options.device
         self._executors: dict[int, tuple[Any, Any]] = {}  # by place, each with its heartbeat
         self._idle: queue.SimpleQueue[int] = queue.SimpleQueue()
-        self._lock, self._closed = threading.Lock(), False
+        self._lock, self._first_in_line, self._closed = threading.Lock(), threading.Lock(), False
         self.notices: list[str] = []
         if jobs and (self._device.startswith("cuda") or (networks and self._device == "auto")):
             count = self._enough_for_every_gpu(count)
@@ -102,7 +102,8 @@ class Pool:
 
     def call(self, function: Callable[[Work, Resources], Done], argument: Work) -> Done:
         """`function(argument, resources)` in the next idle worker."""
-        place = self._idle.get()
+        with self._first_in_line:
+            place = self._idle.get()
         try:
             return self._call_at(place, function, argument)
         finally:
@@ -112,7 +113,7 @@ class Pool:
         self, perform: Callable[[Work, Self], Done], work: Sequence[Work]
     ) -> Generator[tuple[Work, Done], None, None]:
         """Each piece of work with its result, as it finishes. `perform` runs here, and may `call` a worker."""
-        threads = ThreadPoolExecutor(self.size)
+        threads = ThreadPoolExecutor(self.size + 1)  # one more, to hash the next rollout's files meanwhile
         try:
             pending = {threads.submit(perform, piece, self): piece for piece in work}
             for future in as_completed(pending):

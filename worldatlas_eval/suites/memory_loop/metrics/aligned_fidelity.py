@@ -66,7 +66,7 @@ def aligned_pairs(rollout: MemoryAnalysis, settings: AlignedSettings, places: Se
     """For these places among the scored pairs."""
     survey, pictures, poses, pairs = rollout.survey, rollout.pictures, rollout.track.poses, rollout.pairs
     views, window = pictures.views(rollout.pair_frames), survey.screen.window(survey.size)
-    scenery, nearness = survey.screen.scenery(survey.size)[window], 1 / (rollout.scene_depth or np.inf)
+    scenery, nearness = survey.screen.inside(survey.size), 1 / (rollout.scene_depth or np.inf)
     # The track test has a camera even for a sidecar that came with none.
     cameras = (
         on_grid(rollout.cameras, rollout.video.size, survey.size)
@@ -89,7 +89,7 @@ def aligned_pairs(rollout: MemoryAnalysis, settings: AlignedSettings, places: Se
                 other = compare_visits(first, revisit, match.homography)
                 if refined := (other.score() or 0) > (likeness.score() or 0):
                     likeness = other
-        share = float(likeness.comparable.sum() / scenery.sum())
+        share = float(likeness.comparable.sum() / scenery.mask.sum())
         return AlignedPair(likeness.score() if share >= settings.min_comparable_share else None, share, refined)
 
     return rollout.resources.map(compare, places)

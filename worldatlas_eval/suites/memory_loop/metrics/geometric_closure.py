@@ -1,8 +1,9 @@
 """Geometric closure: SIFT matches against the geometry that the poses predict."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -18,6 +19,13 @@ from worldatlas_eval.suites.memory_loop.journey import PairSettings
 
 # A first frame with this many keypoints would have matched, had its content been remembered.
 TEXTURED_KEYPOINTS = 100
+# A correction that leaves a pair below this has fitted chance matches.
+MIN_CORRECTED_SCORE = 0.25
+QUICK_FEATURES = 600
+QUICK_TRIAL_EVERY = 6
+# The median error is a true match's or a false one's by a hair when about half of the matches agree with the poses.
+# Far from that, a quick look at small frames scores a pair as the full frames would.
+PLAINLY_THERE, PLAINLY_GONE = {"score": 0.93, "agreeing_share": 0.75}, {"score": 0.01, "agreeing_share": 0.2}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +33,7 @@ class ClosureSettings(PairSettings):
     closure_model: Literal["best", "by_baseline"]
     closure_unmatched: Literal["zero", "skip"]
     closure_reference_width: Positive | None
-    closure_feature_side: Annotated[int, Meta(ge=64, le=10_000)] | None
+    closure_quick_side: Annotated[int, Meta(ge=64, le=10_000)] | None
     closure_max_rotation_degrees: Annotated[float, Meta(ge=0, le=45)]
     closure_max_translation_ratio: Share
     min_sift_matches: Annotated[int, Meta(ge=1, le=400)]
@@ -57,31 +65,14 @@ def _explain(details: Details, settings: ClosureSettings) -> str:
 def geometric_closure(rollout: MemoryAnalysis, settings: ClosureSettings) -> Score:
     """Whether revisited features are where the poses say they should be."""
 
-    poses, cameras, pictures = rollout.track.poses, rollout.cameras, rollout.pictures
-    views = pictures.views(rollout.pair_frames)
-    matches = pictures.sift_matches(rollout.pair_frames, settings.closure_feature_side)
-    screen, depth = rollout.screen, rollout.scene_depth or 1.0
-    bounds = (settings.closure_max_rotation_degrees, settings.closure_max_translation_ratio * depth, depth)
-
-    def scored(place: int) -> dict[str, Any]:
-        pair, size, found = rollout.pairs[place], views[place][0].size, matches[place]
-        row: dict[str, Any] = {"score": None, "matches": len(found.first_points), "keypoints": found.first_keypoints}
-        if row["matches"] < settings.min_sift_matches:
-            lost = settings.closure_unmatched == "zero" and found.first_keypoints >= TEXTURED_KEYPOINTS
-            return row | {"score": 0.0 if lost else None}
-        a, b = (
-            MatchedView(points, poses[index], on_grid(cameras[index], rollout.video.size, size))
-            for points, index in ((found.first_points, pair.first), (found.revisit_points, pair.revisit))
-        )
-        width = (columns := screen.window(size)[1]).stop - columns.start
-        others = closure.corrected(a, b, *bounds) if any(bounds[:2]) else []
-        tries = [
-            _score_pair(a, one, (settings.closure_reference_width or width) / width, settings) for one in (b, *others)
-        ]
-        best = max(tries, key=lambda one: one["score"] or 0)
-        return row | best | ({"uncorrected_score": tries[0]["score"]} if any(bounds[:2]) else {})
-
-    rows = rollout.resources.map(scored, range(len(views)))
+    places, found = range(len(rollout.pairs)), {}
+    if (side := settings.closure_quick_side) and side < max(rollout.video.size):
+        trial = places[QUICK_TRIAL_EVERY // 2 :: QUICK_TRIAL_EVERY]
+        found = _plain_pairs(rollout, settings, trial)
+        if 2 * len(found) >= len(trial):
+            found |= _plain_pairs(rollout, settings, [place for place in places if place not in trial])
+    found |= _scored_pairs(rollout, settings, [place for place in places if place not in found], quick=False)
+    rows = [found[place] for place in places]
     scores = [row["score"] for row in rows if row["score"] is not None]
     details = {
         "pairs_left_out": len(rows) - len(scores),
@@ -91,6 +82,62 @@ def geometric_closure(rollout: MemoryAnalysis, settings: ClosureSettings) -> Sco
         message = f"{rollout.video.path}: none of the {len(rows)} pairs has {settings.min_sift_matches} usable matches."
         raise NotApplicable("too_few_matches", message, details)
     return Score(sum(scores) / len(scores), details)
+
+
+def _plain_pairs(rollout: MemoryAnalysis, settings: ClosureSettings, places: Sequence[int]) -> dict[int, Details]:
+    """Those of the pairs that a quick look settles."""
+
+    def is_plain(row: Details) -> bool:
+        if row.get("agreeing_share") is None or row["score"] is None:
+            return False
+        there = all(row[key] >= least for key, least in PLAINLY_THERE.items())
+        return there or all(row[key] <= most for key, most in PLAINLY_GONE.items())
+
+    return {place: row for place, row in _scored_pairs(rollout, settings, places, quick=True).items() if is_plain(row)}
+
+
+def _scored_pairs(
+    rollout: MemoryAnalysis, settings: ClosureSettings, places: Sequence[int], quick: bool
+) -> dict[int, Details]:
+    poses, cameras, pairs, pictures = rollout.track.poses, rollout.cameras, rollout.pairs, rollout.pictures
+    views, limits = (
+        pictures.views(rollout.pair_frames),
+        (settings.closure_quick_side, QUICK_FEATURES) if quick else (None, 0),
+    )
+    matches = dict(
+        zip(places, pictures.sift_matches([rollout.pair_frames[place] for place in places], *limits), strict=True)
+    )
+    screen, depth, video_size = rollout.screen, rollout.scene_depth or 1.0, rollout.video.size
+    bounds = (settings.closure_max_rotation_degrees, settings.closure_max_translation_ratio * depth, depth)
+
+    def scored(place: int) -> Details:
+        size, found = views[place][0].size, matches[place]
+        row: Details = {
+            "score": None,
+            "matches": len(found.first_points),
+            "keypoints": found.first_keypoints,
+            "quick": quick,
+        }
+        if row["matches"] < settings.min_sift_matches:
+            lost = settings.closure_unmatched == "zero" and found.first_keypoints >= TEXTURED_KEYPOINTS
+            return row | {"score": 0.0 if lost else None}
+        a, b = (
+            MatchedView(points, poses[index], on_grid(cameras[index], video_size, size))
+            for points, index in (
+                (found.first_points, pairs[place].first),
+                (found.revisit_points, pairs[place].revisit),
+            )
+        )
+        width = (columns := screen.window(size)[1]).stop - columns.start
+        scale = (settings.closure_reference_width or width) / width
+        tries = [b, *(closure.corrected(a, b, *bounds) if any(bounds[:2]) else ())]
+        scores = [_score_pair(a, one, scale, settings) for one in tries]
+        agreeing = max(closure.agreeing_share(a, one, settings.epipolar_tau_pixels / scale) for one in tries)
+        sound = (one for one in scores[1:] if (one["score"] or 0) >= MIN_CORRECTED_SCORE)
+        best = max([scores[0], *sound], key=lambda one: one["score"] or 0)
+        return row | best | {"uncorrected_score": scores[0]["score"], "agreeing_share": agreeing}
+
+    return dict(zip(places, rollout.resources.map(scored, places), strict=True))
 
 
 def _score_pair(

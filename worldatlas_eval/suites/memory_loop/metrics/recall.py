@@ -73,7 +73,7 @@ def recall(rollout: RolloutAnalysis, settings: Settings) -> Score:
     video, survey, frames = rollout.video, rollout.survey, _kept_frames(rollout)
     pictures, camera = survey.pictures(frames), camera_path(rollout, frames)
     window = survey.screen.window(survey.size)
-    scenery = survey.screen.scenery(survey.size)[window]
+    scenery = survey.screen.inside(survey.size)
     returns = Returns(camera.path, min(MIN_GAP_SECONDS * video.fps, MIN_GAP_SHARE * video.frame_count))
     visits = [Visit(pictures[frame][window], scenery) for frame in frames]
     revisits = RevisitSearch(returns, visits).find(rollout.resources.map)
