@@ -1,4 +1,4 @@
-"""Times wa-eval on rendered full-size rollouts, against the plain reference scorer. Needs the `dev` extra.
+"""Times wa-eval on rendered full-size rollouts. Needs the `dev` extra.
 
 Each part prints a Markdown table. The inputs take 3 GB for each rollout, and are kept for the next run.
 """
@@ -6,7 +6,6 @@ Each part prints a Markdown table. The inputs take 3 GB for each rollout, and ar
 import argparse
 import json
 import platform
-import resource
 import shutil
 import subprocess
 import sys
@@ -14,13 +13,14 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import av
 import psutil
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.hardware import cpu_has_bfloat16, usable_cores
 from worldatlas_eval.synthetic import Rollout, render_all
 
-CLOSED_LOOP = ",".join(name for name, metric in wa.all_metrics().items() if metric.position <= 6)
+CLOSED_LOOP = ",".join(name for name, metric in wa.all_metrics().items() if 1 <= metric.position <= 6)
 COMMAND = [sys.executable, "-m", "worldatlas_eval"]
 # These loops retrace their path, so each gives 24 pairs.
 LOOPS = ("yaw_loop_180", "dolly_loop", "palindrome_loop", "double_yaw_loop")
@@ -86,86 +86,73 @@ def differences(expected, records):
     return largest
 
 
+def published(options):
+    """The `worldatlas` config without the texture term."""
+    path = options.folder / "published.yaml"
+    path.write_text("extends: worldatlas\nsettings: {texture_model: null}\n")
+    return path
+
+
 def whole(options):
-    results, out = full_size(options), options.folder / "out"
-    table("Run", "Seconds", "Times the reference", "Peak GB")
+    results, out, six = full_size(options), options.folder / "out", ("--metrics", CLOSED_LOOP)
+    table("Run", "Seconds", "Peak GB")
+    row("Six, `default`", *score(results, out / "default", *six))
+    row("Six, `worldatlas` without texture", *score(results, out / "published", *six, "--config", published(options)))
+    row("All eleven, `default`", *score(results, out / "all"))
+    call = "import sys, worldatlas_eval as wa; wa.score(sys.argv[1], out=sys.argv[2], metrics=sys.argv[3], cache=False)"
+    row("Six, `default`, Python API", *timed([sys.executable, "-c", call, results, out / "api", CLOSED_LOOP]))
+    row("Six, `default`, `--precision fp32`", *score(results, out / "fp32", *six, "--precision", "fp32"))
+
+
+def parity(options):
+    """The published rules against the plain reference scorer."""
+    results, out = full_size(options), options.folder / "out" / "published"
     with (options.folder / "reference.jsonl").open("w+") as lines:
-        baseline, memory = timed([sys.executable, Path(__file__).with_name("reference_scorer.py"), results], lines)
+        command = [sys.executable, Path(__file__).with_name("reference_scorer.py"), results, "--config", "worldatlas"]
+        baseline = timed(command, lines)
         lines.seek(0)
         expected = [json.loads(line) for line in lines]
-    row("Reference scorer", baseline, 1.0, memory)
-    drift = {}
-    for precision in ("auto", "fp32"):
-        seconds, memory = score(results, out / precision, "--metrics", CLOSED_LOOP, "--precision", precision)
-        row(f"Closed-loop six, `--precision {precision}`", seconds, baseline / seconds, memory)
-        drift[precision] = differences(expected, wa.read_scores(out / precision / results.name))
-    call = "import sys, worldatlas_eval as wa; wa.score(sys.argv[1], out=sys.argv[2], metrics=sys.argv[3], cache=False)"
-    seconds, memory = timed([sys.executable, "-c", call, results, out / "api", CLOSED_LOOP])
-    row("Closed-loop six, Python API", seconds, baseline / seconds, memory)
-    seconds, memory = score(results, out / "all")
-    row("All ten metrics", seconds, "", memory)
-    table("Largest difference from the reference", *drift)
-    for name in drift["auto"]:
-        row(f"`{name}`", *(f"{found[name]:.1e}" for found in drift.values()))
+    table("Run", "Seconds", "Peak GB")
+    row("Reference scorer", *baseline)
+    row("wa-eval", *score(results, out, "--metrics", CLOSED_LOOP, "--config", published(options)))
+    table("Metric", "Largest difference")
+    for name, largest in differences(expected, wa.read_scores(out / results.name)).items():
+        row(f"`{name}`", f"{largest:.1e}")
 
 
 def alone(options):
-    results, out = full_size(options), options.folder / "out" / "alone"
-    table("Metric alone", "Seconds", "Peak GB")
+    """On one full-size rollout, on a short clip, and on any --videos."""
+    clip = rendered(options.folder / "clip", [Rollout("yaw_loop_180", "perfect", options.seed, 832, 480, 81, 16)])
+    inputs, out = [full_size(options), clip, *options.videos], options.folder / "out" / "alone"
+    table("Seconds", "60 s at 1280 x 704", "5 s at 832 x 480", *(folder.name for folder in options.videos))
     for name in wa.all_metrics():
-        row(f"`{name}`", *score(results, out, "--metrics", name))
-    row("`wa-eval check`", *timed([*COMMAND, "check", results]))
-
-
-def stages(options):
-    """Each stage on one core, in a worker like those of a run."""
-    from worldatlas_eval.run.engine import Engine, EngineOptions
-
-    videos = sorted(full_size(options).glob("*.mp4"))
-    with Engine(EngineOptions("cpu"), core_count=1) as engine:
-        spent = sum((engine.call("benchmark:stage_seconds", video) for video in videos), Counter())
-    table("Stage", "Core-seconds for each rollout")
-    for name, seconds in spent.most_common():
-        row(name, seconds / len(videos))
-
-
-def stage_seconds(video, services):
-    from worldatlas_eval.rollout.resources import Resources
-
-    local, spent = vars(stage_seconds).setdefault("services", Resources("cpu")), Counter()
-    local.load("dino", None)
-    rollout = wa.analyze_memory_rollout(video, resources=local)
-    steps = {
-        "Packets, poses and revisits": lambda: rollout.pairs,
-        "Decoding": lambda: rollout.pictures.views(rollout.pair_frames),
-        "DINOv2, with its resizing": lambda: rollout.pictures.dino_similarity(rollout.pair_frames),
-        "SSIM": lambda: rollout.pictures.ssim(rollout.pair_frames),
-        "CIELAB": lambda: rollout.pictures.lab_shifts(rollout.pair_frames),
-        "SIFT, and matching in float32": lambda: rollout.pictures.sift_matches(rollout.pair_frames),
-        "Mask, clouds and ICP": lambda: wa.all_metrics()["memory_scene_f1"].compute(rollout, rollout.settings),
-    }
-    for name, step in steps.items():
-        started = sum(resource.getrusage(resource.RUSAGE_SELF)[:2])
-        step()
-        spent[name] = sum(resource.getrusage(resource.RUSAGE_SELF)[:2]) - started
-        services.pulse()
-    return spent
+        row(f"`{name}`", *(score(folder, out, "--metrics", name, "--limit", 1)[0] for folder in inputs))
+    row("All eleven", *(score(folder, out, "--limit", 1)[0] for folder in inputs))
+    row(
+        "`check`, for each rollout",
+        *(timed([*COMMAND, "check", folder])[0] / len(list(folder.glob("*.mp4"))) for folder in inputs),
+    )
 
 
 def long(options):
-    table("832 x 480 at 24 fps", "Seconds", "Peak GB")
+    """A bare video, and the same played over and over."""
+    source = sorted(full_size(options).glob("*palindrome*.mp4"))[-1]
+    table("Bare, 832 x 480 at 24 fps", "Seconds", "Peak GB")
     for minutes in (1, 10):
-        rollout = Rollout("palindrome_loop", "perfect", options.seed, 832, 480, 1440 * minutes + 1, 24)
-        results, out = rendered(options.folder / f"long-{minutes}", [rollout]), options.folder / "out" / "long"
-        row(f"{minutes} min, closed-loop six", *score(results, out, "--metrics", CLOSED_LOOP))
-        row(f"{minutes} min, gate", *score(results, out, "--metrics", "return_gate"))
-        bare = results.with_name(f"{results.name}-bare")
-        bare.mkdir(exist_ok=True)
-        shutil.copy(results / f"{rollout.sample_id}.mp4", bare)
-        row(
-            f"{minutes} min, gate with `--estimate-poses`",
-            *score(bare, out, "--metrics", "return_gate", "--estimate-poses"),
-        )
+        (folder := options.folder / f"bare-{minutes}").mkdir(exist_ok=True)
+        repeat(source, folder / "loop.mp4", minutes)
+        row(f"Recall, {minutes} min", *score(folder, options.folder / "out" / "long", "--metrics", "recall"))
+
+
+def repeat(source, target, times):
+    with av.open(str(target), "w") as new:
+        for lap in range(times):
+            with av.open(str(source)) as old:
+                stream = new.streams[0] if lap else new.add_stream_from_template(old.streams.video[0])
+                for packet in (packet for packet in old.demux(video=0) if packet.size):
+                    offset = lap * old.streams.video[0].duration
+                    packet.pts, packet.dts, packet.stream = packet.pts + offset, packet.dts + offset, stream
+                    new.mux(packet)
 
 
 def refresh(options):
@@ -191,15 +178,15 @@ def refresh(options):
                 (sidecars / file.name).hardlink_to(file)
             origin[folder.name, stem] = one.sample_id
         wa.score(source, out=root / "source-out")  # after linking, which changes the files' stamps
-        recipes = CacheKeys(wa.load_config(), "auto", OutDir(out)).of(estimated_poses=False)
+        keys = CacheKeys(wa.load_config(), "auto", OutDir(out)).of(estimated_poses=False)
         cache = Cache(OutDir(root / "source-out"), "source")
         entries = {one.sample_id: cache.file(one.sample_id).read(Entry) for one in originals}
         for model in find_work(results, "memory_loop", None, None, None):
             for rollout in model.rollouts:
                 entry = entries[origin[model.name, rollout.sample.sample_id]]
                 identity = identify(rollout.files, rollout.sample, None)
-                outcomes = entry.current(entry.identity, recipes)
-                Cache(OutDir(out), model.name).store(rollout.sample.sample_id, identity, outcomes, recipes)
+                outcomes = entry.current(entry.identity, keys)
+                Cache(OutDir(out), model.name).store(rollout.sample.sample_id, identity, outcomes, keys)
         wa.score(results, out=out, progress=lambda *_: sys.exit("The entries that were put in the cache do not hold."))
     shutil.rmtree(out / "report", ignore_errors=True)
     table("9,600 rollouts, nothing changed", "Seconds", "Peak GB")
@@ -211,12 +198,13 @@ def refresh(options):
         row(f"`{arguments}`", *timed([*COMMAND, arguments]))
 
 
-PARTS = {part.__name__: part for part in (whole, stages, alone, long, refresh)}
+PARTS = {part.__name__: part for part in (whole, parity, alone, long, refresh)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["whole", "stages"], help=f"any of: {', '.join(PARTS)}")
+    parser.add_argument("parts", nargs="*", default=["whole"], help=f"any of: {', '.join(PARTS)}")
     parser.add_argument("--folder", type=Path, default=Path("wa-eval-bench"), help="where the inputs are rendered")
+    parser.add_argument("--videos", type=Path, nargs="*", default=[], help="more folders of rollouts for `alone`")
     parser.add_argument("--rollouts", type=int, default=8)
     parser.add_argument("--seed", type=int, default=500)
     options = parser.parse_args()

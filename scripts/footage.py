@@ -13,7 +13,7 @@ import av
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
-from validity import table
+from validity import shown, table
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.numbers import mean
@@ -136,11 +136,7 @@ def clips(options):
     rows = []
     for source, label, name in [*listed, ("TUM RGB-D", "filmed, and unchanged", "fr1/rpy")]:
         results = scores.get(stem(name)) or scores["fr1_rpy"]
-        # Where the gate failed, the metrics that use its pairs compare frames that are no revisit.
-        cells = [
-            None if results[one].details.get("gate_passed") is False and "gate" not in one else results[one].raw
-            for one in options.metrics
-        ]
+        cells = [shown(results, one) for one in options.metrics]
         rows.append([source, f"`{name.rstrip('*')}`{' (set aside)' * name.endswith('*')}", label, *cells])
     table("Clips", ["Source", "Clip", "Label", *map(title_of, options.metrics)], rows)
 

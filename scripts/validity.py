@@ -1,12 +1,11 @@
-"""Scores rendered rollouts whose truth is known, and prints the tables of docs/validity.md and docs/bare-videos.md.
+"""Scores rendered rollouts, and prints their tables in docs/validity.md and docs/bare-videos.md.
 
-Rollouts and scores are kept in --folder (40 GB for all parts), so a part that is run again only prints.
+Rollouts and scores are kept in --folder (3 GB for all parts), so a part that is run again only prints.
 """
 
 import argparse
 import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,15 +19,17 @@ from worldatlas_eval.synthetic import Rollout, render_all
 
 BEHAVIOURS = ("perfect", "fades", "relit", "forgets", "frozen", "never_returns")
 METRICS = list(wa.all_metrics())
-FIDELITY, ALIGNED, COVISIBLE = "memory_revisit_fidelity", "memory_aligned_fidelity", "memory_covisible_f1"
-CONDITIONS = {
-    "as rendered": {},
-    "3x pose noise": {"position_noise": 0.012, "rotation_noise_degrees": 0.09},
-    "10x pose noise": {"position_noise": 0.04, "rotation_noise_degrees": 0.3},
-    "2% depth noise": {"depth_noise": 0.02},
-    "half resolution": {"width": 192, "height": 108},
-    "double resolution": {"width": 768, "height": 432},
-    "CRF 38": {"crf": 38},
+RECALL, ALIGNED = "memory_recall", "memory_aligned_fidelity"
+# The second lap of the double turn truly remembers a room that changed at half-way.
+SINGLE_LOOPS = [loop for loop in CAMERA_PATHS if loop != "double_yaw_loop"]
+RETRACED = ("yaw_loop_180", "dolly_loop", "palindrome_loop")
+SIZE = {"frames": 241, "fps": 4, "depth_shrink": 2}
+FLAWS = {
+    "none": {},
+    "overlays": {"overlays": True},
+    "letterbox": {"letterbox": 0.15},
+    "blur, exposure and warping": {"motion_blur": 0.02, "exposure_stops": 1, "warping": 0.003},
+    "10x pose noise, and 3° of drift": {"position_noise": 0.04, "rotation_noise_degrees": 0.3, "drift_degrees": 3},
 }
 
 
@@ -36,17 +37,15 @@ class Study:
     def __init__(self, folder, seed):
         self.folder, self.seed = folder, seed
         folder.mkdir(parents=True, exist_ok=True)
-        self.published = folder / "worldatlas.yaml"
-        self.published.write_text("extends: worldatlas\nsettings: {texture_model: null}\n")
 
     def rollouts(self, behaviour, loops=CAMERA_PATHS, rooms=1, **changes):
         """Each loop has its own rooms, which are the same for every behaviour and condition."""
         numbers = {loop: number for number, loop in enumerate(CAMERA_PATHS)}
         seeds = ((loop, self.seed + 6 * room + numbers[loop]) for room in range(rooms) for loop in loops)
-        return [Rollout(loop, behaviour, seed, **changes) for loop, seed in seeds]
+        return [Rollout(loop, behaviour, seed, **SIZE | changes) for loop, seed in seeds]
 
-    def scores(self, rollouts, config="default", metrics=None, bare=False):
-        """Each rollout's raw scores, by metric."""
+    def scores(self, rollouts, metrics=None, bare=False):
+        """Each rollout's results, by metric."""
         folders = [self.folder / "results" / _name(rollout) for rollout in rollouts]
         videos = [folder / f"{rollout.sample_id}.mp4" for rollout, folder in zip(rollouts, folders, strict=True)]
         missing = [job for *job, video in zip(rollouts, folders, videos, strict=True) if not video.exists()]
@@ -56,11 +55,11 @@ class Study:
             for folder, video in zip(folders, videos, strict=True):
                 folder.mkdir(parents=True, exist_ok=True)
                 shutil.copy(video, folder)
-        out = self.folder / f"out-{'bare' if bare else Path(config).stem}"
-        run = wa.score(folders, out=out, config=config, metrics=metrics, estimate_poses=bare)
+        out = self.folder / ("out-bare" if bare else "out")
+        run = wa.score(folders, out=out, metrics=metrics, estimate_poses=bare)
         if not run.ok:
             sys.exit(next(problem.message for problem in run.problems if problem.is_failure))
-        return [{name: one.raw for name, one in run.records(folder.name)[0].metrics.items()} for folder in folders]
+        return [run.records(folder.name)[0].metrics for folder in folders]
 
 
 def _name(rollout):
@@ -78,115 +77,61 @@ def table(title, columns, rows):
         print(f"| {' | '.join(map(text, row))} |", flush=True)
 
 
+def shown(results, name):
+    """Where the gate failed, the metrics that use its pairs compare frames that are no revisit."""
+    return None if results[name].details.get("gate_passed") is False and name != GATE else results[name].raw
+
+
 def means(scores, metrics):
-    return [mean(one[name] for one in scores) for name in metrics]
+    return [mean(shown(one, name) for one in scores) for name in metrics]
 
 
 def behaviours(study):
-    rollouts = [rollout for behaviour in BEHAVIOURS for rollout in study.rollouts(behaviour)]
-    for config in ("default", study.published):
-        scored = zip(rollouts, study.scores(rollouts, config), strict=True)
-        rows = [[one.behaviour, one.loop, *(scores[name] for name in METRICS)] for one, scores in scored]
-        table(f"Under `{Path(config).stem}`", ["Behaviour", "Loop", *map(title_of, METRICS)], rows)
+    rows = [
+        [behaviour, *means(study.scores(study.rollouts(behaviour, SINGLE_LOOPS)), METRICS)] for behaviour in BEHAVIOURS
+    ]
+    table("Every metric", ["Behaviour", *map(title_of, METRICS)], rows)
 
 
-def rooms(study):
-    rows = []
-    perfect, replaced = (
-        study.scores(study.rollouts(one, rooms=5), metrics=[ALIGNED, COVISIBLE]) for one in ("perfect", "forgets")
-    )
-    for number, loop in enumerate(CAMERA_PATHS):
-        extremes = ((min, perfect), (max, replaced))
+def loops(study):
+    rows, agreeing = [], []
+    for behaviour in ("perfect", "forgets", "frozen", "never_returns"):
+        posed, bare = (study.scores(study.rollouts(behaviour), [RECALL, GATE], bare) for bare in (False, True))
         rows.append(
-            [
-                loop,
-                *(
-                    pick(one[name] for one in scores[number::6])
-                    for pick, scores in extremes
-                    for name in (ALIGNED, COVISIBLE)
-                ),
-            ]
+            [behaviour, *(f"{a[RECALL].raw:.2f} / {b[RECALL].raw:.2f}" for a, b in zip(posed, bare, strict=True))]
         )
-    columns = ["Loop", "Perfect: aligned", "Perfect: covisible", "Replaced: aligned", "Replaced: covisible"]
-    table("The worst of five rooms", columns, rows)
+        agreeing += [a[GATE].raw == b[GATE].raw for a, b in zip(posed, bare, strict=True)]
+    table("Recall with poses / from the bare video", ["Behaviour", *CAMERA_PATHS], rows)
+    print(f"\nThe gate from estimated poses is that from true poses in {sum(agreeing)} of {len(agreeing)}.")
 
 
 def changes(study):
-    loops, rows = [loop for loop in CAMERA_PATHS if loop != "double_yaw_loop"], []
-    metrics = ["memory_scene_f1", ALIGNED, COVISIBLE]
-    cases = [
-        (behaviour, share) for behaviour in ("moves_objects", "repaints_objects") for share in (0.25, 0.5, 0.75, 1.0)
-    ]
-    for behaviour, amount in [("perfect", 1.0), *cases, *(("moves_walls", metres) for metres in (-0.5, 0.15, 0.5))]:
-        scores = study.scores(study.rollouts(behaviour, loops, amount=amount), metrics=metrics)
-        shown = {"perfect": "", "moves_walls": f"{amount:+} m"}.get(behaviour, f"{amount:.0%}")
-        rows.append([behaviour, shown, *means(scores, metrics)])
-    table("Part of the room changed", ["Behaviour", "Amount", *map(title_of, metrics)], rows)
+    shares, rows = (0.25, 0.5, 0.75, 1.0), []
+    for behaviour in ("moves_objects", "repaints_objects"):
+        scores = (study.scores(study.rollouts(behaviour, RETRACED, amount=share), [RECALL]) for share in shares)
+        rows.append([behaviour, *(means(found, [RECALL])[0] for found in scores)])
+    table("Recall with part of the objects changed", ["Behaviour", *(f"{share:.0%}" for share in shares)], rows)
 
 
-def robustness(study):
-    loops, metrics = (
-        ("yaw_loop_180", "square_loop", "palindrome_loop"),
-        [one for one in METRICS if one != "memory_half_life"],
-    )
+def flaws(study):
+    metrics, rows = [RECALL, *MEMORY_LOOP.headline, ALIGNED], []
     for behaviour in ("perfect", "forgets"):
-        cases = [rollout for change in CONDITIONS.values() for rollout in study.rollouts(behaviour, loops, **change)]
-        scores = study.scores(cases, metrics=metrics)
-        rows = [[name, *means(scores[len(loops) * n :][: len(loops)], metrics)] for n, name in enumerate(CONDITIONS)]
-        table(f"Worse input: {behaviour}", ["Condition", *map(title_of, metrics)], rows)
-    levels = list(CONDITIONS)[:3]
-    gates = [study.scores(study.rollouts("frozen", **CONDITIONS[name]), metrics=[GATE]) for name in levels]
-    table(
-        "Frozen videos that pass the gate",
-        levels,
-        [[f"{sum(one[GATE] for one in scores):.0f} of 6" for scores in gates]],
-    )
+        for name, flaw in FLAWS.items():
+            scores = study.scores(study.rollouts(behaviour, ("yaw_loop_180", "square_loop"), **flaw), metrics)
+            rows.append([behaviour, name, *means(scores, metrics)])
+    table("What real video adds", ["Behaviour", "Flaw", *map(title_of, metrics)], rows)
 
 
 def half_lives(study):
-    loops, planted, name = ("yaw_loop_180", "dolly_loop", "palindrome_loop"), (5.0, 15.0, 30.0), "memory_half_life"
-    cases = [rollout for seconds in planted for rollout in study.rollouts("fades", loops, half_life_seconds=seconds)]
-    cases += [
-        replace(rollout, half_life_seconds=15.0)
-        for change in list(CONDITIONS.values())[1:]
-        for rollout in study.rollouts("fades", loops, **change)
-    ]
-    found = [one[name] and f"{60 * one[name]:.1f}" for one in study.scores(cases, metrics=[name])]
-    labels = [f"{seconds:g} s" for seconds in planted] + [f"15 s, {condition}" for condition in list(CONDITIONS)[1:]]
-    table(
-        "Half-life found, in seconds",
-        ["Planted", *loops],
-        [[label, *found[3 * n : 3 * n + 3]] for n, label in enumerate(labels)],
-    )
+    rows = []
+    for seconds in (8.0, 15.0, 30.0):
+        scores = study.scores(study.rollouts("fades", RETRACED, rooms=2, half_life_seconds=seconds), [RECALL])
+        found = [one[RECALL].details["half_life_seconds"] for one in scores]
+        rows.append([f"{seconds:g}", f"{np.median(found):.1f}", f"{min(found):.1f} to {max(found):.1f}"])
+    table("Recall's half-life, in seconds", ["Planted", "Median of six rooms", "Range"], rows)
 
 
-def estimated_poses(study):
-    models, metrics = ("perfect", "forgets", "frozen", "never_returns"), [GATE, *MEMORY_LOOP.provisional.headline]
-    rows, standings = [], []
-    for size in ({}, {"width": 832, "height": 480, "frames": 1441, "fps": 24, "depth_shrink": 8}):
-        rollouts = [rollout for model in models for rollout in study.rollouts(model, **size)]
-        label = f"{rollouts[0].width} x {rollouts[0].height}, {rollouts[0].fps} fps"
-        true, estimated = (study.scores(rollouts, metrics=metrics, bare=bare) for bare in (False, True))
-        both = list(zip(true, estimated, strict=True))
-        errors = [abs(a[FIDELITY] - (b[FIDELITY] or 0)) for a, b in both if a[GATE]]
-        rows.append(
-            [
-                label,
-                f"{sum(a[GATE] == b[GATE] for a, b in both)} of {len(both)}",
-                f"{np.mean(errors):.3f}",
-                f"{max(errors):.3f}",
-            ]
-        )
-        for source, scores in (("true", true), ("estimated", estimated)):
-            tasks = [
-                (one[GATE] or 0) * (mean(one[name] for name in MEMORY_LOOP.provisional.headline) or 0) for one in scores
-            ]
-            standings.append([label, source, *map(float, np.reshape(tasks, (len(models), -1)).mean(axis=1))])
-    table("Estimated against true poses", ["Video", "Gates that agree", "Mean fidelity error", "Largest"], rows)
-    table("Provisional memory score", ["Video", "Poses", *models], standings)
-
-
-PARTS = {part.__name__: part for part in (behaviours, rooms, changes, robustness, half_lives, estimated_poses)}
+PARTS = {part.__name__: part for part in (behaviours, loops, changes, flaws, half_lives)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

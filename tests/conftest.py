@@ -1,3 +1,8 @@
+import os
+
+# As in a worker. Two test processes that each spread their arithmetic over every core only hinder each other.
+os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+
 import shutil
 
 import pytest

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import CLOSURE, CONSISTENCY, FIDELITY, GATE, PROBE, QUICK, RENDERING, SCENE, rewrite, sidecars
+from support import CONSISTENCY, FIDELITY, GATE, PROBE, QUICK, RENDERING, SCENE, rewrite, sidecars
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.outdir import OutDir

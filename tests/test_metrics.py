@@ -30,16 +30,16 @@ from support import (
 )
 
 import worldatlas_eval as wa
-from worldatlas_eval.readers.frames import ArrayVideo
-from worldatlas_eval.rollout.frame_pass import FramePass, KeptFrames
-from worldatlas_eval.suites.memory_loop.metrics import half_life
 from worldatlas_eval.core.registry import settings_keys
 from worldatlas_eval.core.sample import Sample
+from worldatlas_eval.readers.frames import ArrayVideo
 from worldatlas_eval.readers.track import Track
 from worldatlas_eval.readers.video import Video
+from worldatlas_eval.rollout.frame_pass import FramePass, KeptFrames
 from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.suites.memory_loop.journey import trace_journey
 from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
+from worldatlas_eval.suites.memory_loop.metrics import half_life
 from worldatlas_eval.synthetic import Rollout
 from worldatlas_eval.synthetic.behaviours import estimated_poses
 
@@ -171,7 +171,11 @@ def test_damage_that_only_one_consumer_meets_costs_no_other():
             super().play(numbers, begin, take)
 
     for order in (1, -1):
-        frame_pass, spared, hit = FramePass(Damaged(np.zeros((4, 2, 2, 3), np.uint8), 1)), KeptFrames({0, 3}), KeptFrames({2})
+        frame_pass, spared, hit = (
+            FramePass(Damaged(np.zeros((4, 2, 2, 3), np.uint8), 1)),
+            KeptFrames({0, 3}),
+            KeptFrames({2}),
+        )
         frame_pass.announce(spared), frame_pass.announce(hit)
         for consumer in (spared, hit)[::order]:
             with pytest.raises(wa.NotApplicable) if consumer is hit else nullcontext():
@@ -181,7 +185,11 @@ def test_damage_that_only_one_consumer_meets_costs_no_other():
 
 @pytest.mark.parametrize(
     ("loop", "behaviour", "words"),
-    [("dolly_loop", "forgets", "already lost"), ("yaw_loop_360", "perfect", "nothing is forgotten"), ("dolly_loop", "never_returns", "nothing is forgotten")],
+    [
+        ("dolly_loop", "forgets", "already lost"),
+        ("yaw_loop_360", "perfect", "nothing is forgotten"),
+        ("dolly_loop", "never_returns", "nothing is forgotten"),
+    ],
 )
 def test_a_half_life_needs_the_aligned_comparison_to_fall_too(rendered, loop, behaviour, words):
     outcome = one(rendered(loop, behaviour), HALF_LIFE, resources=Thumbnails())

@@ -73,8 +73,11 @@ def test_another_colour_on_the_same_pattern_is_seen(rendered):
 
 
 def test_its_curve_recovers_a_planted_half_life(rendered):
-    found = details(one(rendered(behaviour="fades", half_life_seconds=20), RECALL))
-    assert found["half_life_seconds"] == pytest.approx(20, rel=0.25)
+    # The patches that fade are large, so the share of them in view differs from room to room.
+    found, *others = (
+        details(one(rendered(behaviour="fades", seed=seed, half_life_seconds=20), RECALL)) for seed in range(3)
+    )
+    assert np.mean([room["half_life_seconds"] for room in (found, *others)]) == pytest.approx(20, rel=0.25)
     for curve in (found["by_time_out_of_view"], found["by_video_time"]):
         assert curve[0]["recall"] > 0.6 > 0.3 > curve[-1]["recall"]
     # Half is gone after a gap of 20 s, which is at frame 40.
@@ -93,6 +96,12 @@ def test_what_never_left_the_view_earns_nothing(rendered):
     assert recall_of(pictures).raw < 0.3
 
 
+@pytest.fixture(scope="module")
+def forgetful(rendered):
+    videos = [decode(rendered(behaviour=behaviour)) for behaviour in ("forgets", "fades")]
+    return [(pictures, recall_of(pictures).raw) for pictures in videos]
+
+
 @pytest.mark.parametrize(
     "spoil",
     [
@@ -103,10 +112,9 @@ def test_what_never_left_the_view_earns_nothing(rendered):
     ],
     ids=["blurred", "tiny", "faint", "grey"],
 )
-def test_spoiling_a_forgetful_video_gains_nothing(rendered, spoil):
-    for behaviour in ("forgets", "fades"):
-        pictures = decode(rendered(behaviour=behaviour))
-        assert recall_of(list(map(spoil, pictures))).raw <= recall_of(pictures).raw + 0.05
+def test_spoiling_a_forgetful_video_gains_nothing(forgetful, spoil):
+    for pictures, unspoilt in forgetful:
+        assert recall_of(list(map(spoil, pictures))).raw <= unspoilt + 0.05
 
 
 @pytest.mark.parametrize("kind", ["grey", "noise"])
@@ -140,7 +148,9 @@ def test_only_video_that_cannot_be_followed_is_not_applicable():
 
 def test_a_file_and_its_frames_in_memory_give_the_same(rendered, tmp_path):
     pictures = decode(rendered(behaviour="fades"))
-    assert one(encode(tmp_path / "a.mkv", pictures, "ffv1", "bgr0", fps=1), RECALL).raw == pytest.approx(recall_of(pictures).raw, abs=0.01)
+    assert one(encode(tmp_path / "a.mkv", pictures, "ffv1", "bgr0", fps=1), RECALL).raw == pytest.approx(
+        recall_of(pictures).raw, abs=0.01
+    )
 
 
 def test_bare_videos_are_ranked_with_no_option_and_no_torch(rendered, results, out):
@@ -148,7 +158,9 @@ def test_bare_videos_are_ranked_with_no_option_and_no_torch(rendered, results, o
         (results / behaviour).mkdir(parents=True)
         shutil.copy(rendered(behaviour=behaviour), results / behaviour)
     done = cli("score", results, "--out", out, "--metrics", "recall", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert done.returncode == 0 and "torch" not in {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "torch" not in {
+        line.rpartition("|")[2].strip() for line in done.stderr.splitlines()
+    }
     board = wa.leaderboard(out)
     assert (board.models, board.provisional_ranked_by) == ([], RECALL)
     assert [row.model for row in board.provisional] == ["perfect", "fades", "forgets"]

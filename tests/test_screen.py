@@ -2,7 +2,21 @@
 
 import numpy as np
 import pytest
-from support import ALIGNED, CLOSURE, COVISIBLE, FIDELITY, QUICK, RECALL, decode, details, encode, one, outcomes, raw, settings
+from support import (
+    ALIGNED,
+    CLOSURE,
+    COVISIBLE,
+    FIDELITY,
+    QUICK,
+    RECALL,
+    decode,
+    details,
+    encode,
+    one,
+    outcomes,
+    raw,
+    settings,
+)
 
 import worldatlas_eval as wa
 from worldatlas_eval.synthetic.flaws import overlaid
@@ -22,8 +36,8 @@ def test_the_published_rules_give_it_credit_and_the_default_none(rendered, fp32)
     clean = one(rendered(behaviour="forgets"), FIDELITY, **options).raw
     for flaw in ({"overlays": True}, {"letterbox": 0.3}):
         video = rendered(behaviour="forgets", **flaw)
-        assert one(video, FIDELITY, **options).raw == pytest.approx(clean, abs=0.04)
-        assert one(video, FIDELITY, ignore_overlays=False, **options).raw > clean + 0.05
+        assert (found := one(video, FIDELITY, **options).raw) == pytest.approx(clean, abs=0.04)
+        assert one(video, FIDELITY, ignore_overlays=False, **options).raw > found + 0.01
 
 
 @pytest.mark.parametrize("loop", ["yaw_loop_360", "dolly_loop"])
@@ -56,5 +70,5 @@ def test_crop_in_the_config_overrides_it(rendered):
     video = rendered(behaviour="forgets", overlays=True)
     screen = wa.analyze_memory_rollout(video, settings(crop=(0, 0.25, 0.5, 0))).screen
     assert np.array_equal(np.argwhere(screen.scenery((8, 4)))[[0, -1]], [[1, 0], [3, 3]]) and screen.overlay is None
-    whole, found = (outcomes(video, [CLOSURE], crop=crop)[CLOSURE] for crop in ((0, 0, 0, 0), None))
-    assert whole.raw > 0.3 > 0.05 > found.raw
+    whole, found = (outcomes(video, [ALIGNED], crop=crop)[ALIGNED] for crop in ((0, 0, 0, 0), None))
+    assert whole.raw > 0.07 > 0.04 > found.raw

@@ -5,7 +5,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation, Slerp
-from support import CLOSURE, GATE, QUICK, RECALL, cli, decode, details, encode, one, outcomes, raw, rewrite, settings, sidecars
+from support import (
+    CLOSURE,
+    GATE,
+    QUICK,
+    RECALL,
+    cli,
+    decode,
+    details,
+    encode,
+    one,
+    outcomes,
+    raw,
+    rewrite,
+    settings,
+    sidecars,
+)
 
 from worldatlas_eval.geometry.tracks import find_jumps, poses_at, without_jumps
 from worldatlas_eval.readers.track import Track
@@ -20,7 +35,11 @@ WRONG = {
     "another rate": (POSES, lambda poses: poses[np.arange(61) // 2], "another frame rate"),
     "a late start": (POSES, lambda poses: poses[np.minimum(np.arange(61) + 4, 60)], "a late start, at frame 4"),
     "half size": (INTRINSICS, lambda cameras: np.diag([0.5, 0.5, 1]) @ cameras, "0.5 times this size"),
-    "long focal": (INTRINSICS, lambda cameras: cameras * [[10, 1, 1], [1, 10, 1], [1, 1, 1]], "focal length is too long"),
+    "long focal": (
+        INTRINSICS,
+        lambda cameras: cameras * [[10, 1, 1], [1, 10, 1], [1, 1, 1]],
+        "focal length is too long",
+    ),
     "millimetres": (DEPTH, lambda depth: 1000 * depth, "another unit"),
     "disparity": (DEPTH, lambda depth: 1 / depth, "like disparity"),
 }
@@ -120,10 +139,16 @@ def test_a_slow_camera_that_comes_back_a_little_aside_passes_the_gate():
 @given(st.integers(0, 1000))
 def test_poses_between_rows_equal_scipys(seed):
     rng = np.random.default_rng(seed)
-    frames, turns, poses = np.cumsum(rng.integers(1, 9, 5)), Rotation.from_rotvec(rng.normal(0, 0.5, (5, 3))), np.tile(np.eye(4), (5, 1, 1))
+    frames, turns, poses = (
+        np.cumsum(rng.integers(1, 9, 5)),
+        Rotation.from_rotvec(rng.normal(0, 0.5, (5, 3))),
+        np.tile(np.eye(4), (5, 1, 1)),
+    )
     poses[:, :3, :3] = turns.as_matrix()
     wanted = rng.uniform(frames[0], frames[-1], 7)
-    np.testing.assert_allclose(poses_at(wanted, frames, poses)[:, :3, :3], Slerp(frames, turns)(wanted).as_matrix(), atol=1e-7)
+    np.testing.assert_allclose(
+        poses_at(wanted, frames, poses)[:, :3, :3], Slerp(frames, turns)(wanted).as_matrix(), atol=1e-7
+    )
 
 
 @given(st.integers(1, 59))

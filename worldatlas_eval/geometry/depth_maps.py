@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from pykdtree.kdtree import KDTree
 
 from worldatlas_eval.core.arrays import Floats
 
@@ -24,7 +25,9 @@ def grid_points() -> Floats:
 
 def nearness_grid(places: Floats, nearness: Floats) -> Floats:
     """For each cell of the coarse grid, the median nearness of the few points that are closest to it."""
-    closest = np.argsort(np.linalg.norm(grid_points()[:, None] - places, axis=2), axis=1)[:, :5]
+    closest = (
+        KDTree(places.astype(np.float64)).query(grid_points(), k=min(5, len(places)))[1].reshape(GRID[0] * GRID[1], -1)
+    )
     return np.asarray(np.median(nearness[closest], axis=1), np.float32)
 
 

@@ -79,7 +79,8 @@ def find_slow_returns(
     partners = np.where(allowed, distances, np.inf).argmin(axis=0)
     found = distances[partners, places]
     # A partner is no first visit if the camera went on from it to a nearer pose.
-    settled = allowed[(partners + 1) % len(rows), places] | (found <= distances[(partners + 1) % len(rows), places])
+    onward = np.searchsorted(frames[rows], frames[rows[partners]] + min_gap_seconds * fps).clip(max=len(rows) - 1)
+    settled = allowed[onward, places] | (found <= distances[onward, places])
     return [
         Pair(
             int(rows[first]),

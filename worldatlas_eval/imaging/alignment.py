@@ -7,7 +7,7 @@ import numpy as np
 
 from worldatlas_eval.core.arrays import Floats, Image, Mask
 from worldatlas_eval.imaging import matching
-from worldatlas_eval.imaging.levelling import blurred, grey_of, levelled
+from worldatlas_eval.imaging.levelling import band_passed, blurred, grey_of, levelled
 from worldatlas_eval.imaging.overlays import Scenery
 
 # Lengths are in pixels of a frame this long.
@@ -31,7 +31,8 @@ SAME_CORRELATION = (0.45, 0.8)
 SAME_CORRELATION_OF_LESS = (0.6, 0.9)
 # In CIELAB's a and b, after the change of light has been taken out.
 SAME_COLOUR = (12.0, 22.0)
-STRAIGHT_COHERENCE, STRAIGHT_EDGE_WEIGHT = (0.25, 0.7), 0.1
+MIN_CONTRAST, MAX_STRETCH = 30.0, 12.0
+SHARP_DETAIL_PIXELS = 1.8  # the detail of a sharp picture, over its slope
 # Detail counts from about this many grey levels, or this share of the picture's own, whichever is more.
 MIN_DETAIL, MIN_DETAIL_SHARE = 0.5, 0.3
 MIN_DETAILED = 0.02  # the share of a picture that must have detail for it to score in full
@@ -111,19 +112,25 @@ def compare_visits(first: Visit, revisit: Visit, homography: Floats) -> Likeness
         return picture, seen & (points[..., 2] > 1e-6) & revisit.scenery
 
     rough, seen = fetched(pixels)
-    aligned, seen = fetched(pixels + _stiff_flow(target, rough, seen))
+    # A window of a blurred picture holds less, and matches more by chance, so it is widened to make up for that.
+    widening = max(min(_coarseness(picture, _shrunk(seen)) for picture in (target, rough)), 1) ** 3
+    aligned, seen = fetched(pixels + _stiff_flow(target, rough, seen, widening))
     comparable = _shrunk(seen)
     if not comparable.any():
         return Likeness(np.zeros(seen.shape), np.zeros(seen.shape), comparable)
-    structure, energy = _same_structure(target, aligned, seen, comparable)
+    structure, energy = _same_structure(target, aligned, seen, comparable, widening)
     floor = max(MIN_DETAIL**2, MIN_DETAIL_SHARE**2 * float(energy[comparable].mean()))
     detail = energy**2 / (energy**2 + floor**2)
     surely_same = cv2.erode(structure, np.ones((9, 9), np.uint8)) ** 4 * detail
-    colour = _same_colour(target, _in_the_light_of(target, aligned, comparable * (surely_same + 0.002)), seen)
-    # A straight edge, such as a horizon, can slide along itself until it matches, so its match says little.
-    detail *= 1 - (1 - STRAIGHT_EDGE_WEIGHT) * _straightness(target) * structure
+    colour = _same_colour(target, aligned, seen, comparable * (surely_same + 0.002), widening)
     # Two plain patches are no evidence of memory, but a change of colour between them is evidence against it.
     return Likeness(structure * colour, np.maximum(detail, 1 - colour), comparable)
+
+
+def chance_score(visit: Visit) -> float:
+    """What a frame scores against other parts of itself. Stripes, horizons and blur make anything look remembered."""
+    aside = np.array([[1, 0, visit.scenery.shape[1] / 4], [0, 1, 0], [0, 0, 1]])
+    return compare_visits(visit, visit, aside).score() or 0.0
 
 
 def _shrunk(mask: Mask) -> Mask:
@@ -135,25 +142,14 @@ def _ramp(values: Floats, ends: tuple[float, float]) -> Floats:
     return np.clip((values - ends[0]) / (ends[1] - ends[0]), 0, 1)
 
 
-def _stiff_flow(target: Image, rough: Image, seen: Mask) -> Floats:
+def _stiff_flow(target: Image, rough: Image, seen: Mask, widening: float) -> Floats:
     one, other = (np.where(seen, levelled(grey_of(picture)), np.uint8(128)) for picture in (target, rough))
     finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     finder.setFinestScale(1)
     finder.setVariationalRefinementIterations(2)
-    flow = blurred(finder.calc(one, other, np.zeros(0)), FLOW_SIGMA)
+    flow = blurred(finder.calc(one, other, np.zeros(0)), FLOW_SIGMA * widening)
     limited: Floats = flow * np.minimum(MAX_FLOW_PIXELS / (cv2.magnitude(*cv2.split(flow)) + 1e-6), 1)[..., None]
     return limited
-
-
-def _in_the_light_of(target: Image, picture: Image, weights: Floats) -> Image:
-    """The picture with each channel's gain and offset set to the target's, going by the pixels that have weight."""
-    rows = [one[::4, ::4].reshape(-1, 3) for one in (picture, target)]
-    chosen = weights[::4, ::4].ravel() + 1e-9
-    (low, middle, high), (to_low, to_middle, to_high) = (
-        np.percentile(row, (15, 50, 85), axis=0, weights=chosen, method="inverted_cdf").astype(float) for row in rows
-    )
-    gain = np.clip((to_high - to_low + 10) / (high - low + 10), 1 / 3, 3)
-    return cv2.transform(picture, np.column_stack([np.diag(gain), to_middle - gain * middle]))
 
 
 def _within(plane: Image, mask: Floats, sigma: float) -> Floats:
@@ -162,18 +158,22 @@ def _within(plane: Image, mask: Floats, sigma: float) -> Floats:
     return found
 
 
-def _same_structure(target: Image, aligned: Image, seen: Mask, comparable: Mask) -> tuple[Floats, Floats]:
+def _same_structure(
+    target: Image, aligned: Image, seen: Mask, comparable: Mask, widening: float
+) -> tuple[Floats, Floats]:
     """How well the detail around each pixel agrees, and its energy in whichever picture has more."""
     details = _details(target, aligned, seen)
-    correlation, energy = _correlation(*details, WINDOW_SIGMA)
+    correlation, energy = _correlation(*details, WINDOW_SIGMA, widening)
     # Grass and leaves change with the least change of viewpoint, so pictures of half the size are compared too.
     halved = _details(cv2.pyrDown(target), cv2.pyrDown(aligned), comparable[::2, ::2])
-    coarse = cv2.resize(_ramp(_correlation(*halved, WINDOW_SIGMA)[0], SAME_CORRELATION_OF_LESS), seen.shape[::-1])
+    coarse = cv2.resize(
+        _ramp(_correlation(*halved, WINDOW_SIGMA, widening)[0], SAME_CORRELATION_OF_LESS), seen.shape[::-1]
+    )
     same = np.maximum(_ramp(correlation, SAME_CORRELATION), coarse)
     # A window that straddles the edge of a change fails as a whole. Beside what is the same, a smaller one decides.
     beside = cv2.dilate(same, np.ones((EDGE_REACH, EDGE_REACH), np.uint8))
     return np.maximum(
-        same, beside * _ramp(_correlation(*details, EDGE_WINDOW_SIGMA)[0], SAME_CORRELATION_OF_LESS)
+        same, beside * _ramp(_correlation(*details, EDGE_WINDOW_SIGMA, widening)[0], SAME_CORRELATION_OF_LESS)
     ), energy
 
 
@@ -186,22 +186,55 @@ def _details(target: Image, aligned: Image, seen: Mask) -> tuple[Floats, Floats]
     return one, other
 
 
-def _correlation(one: Floats, other: Floats, sigma: float) -> tuple[Floats, Floats]:
+def _correlation(one: Floats, other: Floats, sigma: float, widening: float) -> tuple[Floats, Floats]:
     """Around each pixel, with the energy there of whichever plane has more."""
-    shared, first, second = (blurred(plane, sigma) for plane in (one * other, one * one, other * other))
-    return shared / np.sqrt(np.maximum(first * second, 1e-6)), np.maximum(first, second)
+    shared, first, second = (blurred(plane, sigma * widening) for plane in (one * other, one * one, other * other))
+    # Blur also hides small changes, so what is left of a difference counts for more.
+    return 1 - widening * (1 - shared / np.sqrt(np.maximum(first * second, 1e-6))), np.maximum(first, second)
 
 
-def _straightness(picture: Image) -> Floats:
-    """1 where all the edges around a pixel run one way, and 0 where they run every way."""
-    grey = blurred(grey_of(picture).astype(np.float32), DETAIL_SIGMAS[0])
-    x, y = cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)
-    xx, yy, xy = (blurred(plane, WINDOW_SIGMA) for plane in (x * x, y * y, x * y))
-    coherence: Floats = ((xx - yy) ** 2 + 4 * xy**2) / ((xx + yy) ** 2 + 1e-6)
-    return _ramp(coherence, STRAIGHT_COHERENCE)
+def _same_colour(target: Image, aligned: Image, seen: Mask, weights: Floats, widening: float) -> Floats:
+    """Under whichever change of light makes most of the weighted pixels agree."""
+    mask = seen.astype(np.float32)
+    small = [
+        (blurred(picture * mask[..., None], COLOUR_SIGMA) / (blurred(mask, COLOUR_SIGMA)[..., None] + 1e-4))[::2, ::2]
+        for picture in (target, aligned)
+    ]
+    chosen = weights[::2, ::2] + 1e-9
+    # A faint video must not hide its changes of colour.
+    middle, contrast = small[0][seen[::2, ::2]].mean(), grey_of(target)[seen].std()
+    stretch = np.clip(MIN_CONTRAST / (contrast + 1e-6), 1, MAX_STRETCH)
+
+    def chroma(picture: Floats) -> Floats:
+        levels = np.clip((picture - middle) * stretch + max(middle, min(middle * stretch, 110)), 0, 255).astype(
+            np.uint8
+        )
+        return np.asarray(cv2.cvtColor(levels, cv2.COLOR_RGB2LAB)[..., 1:], np.float32)
+
+    wanted = chroma(small[0])
+    shifts = (
+        wanted - chroma(small[1] * gain + offset) for gain, offset in _changes_of_light(small[1], small[0], chosen)
+    )
+    sameness = [1 - _ramp(widening * np.hypot(shift[..., 0], shift[..., 1]), SAME_COLOUR) for shift in shifts]
+    best = max(sameness, key=lambda same: float((same * chosen).sum()))
+    return np.asarray(cv2.resize(best, seen.shape[::-1]), np.float32)
 
 
-def _same_colour(target: Image, aligned: Image, seen: Mask) -> Floats:
-    shift = cv2.cvtColor(target, cv2.COLOR_RGB2LAB).astype(np.float32) - cv2.cvtColor(aligned, cv2.COLOR_RGB2LAB)
-    a, b = (_within(plane, seen.astype(np.float32), COLOUR_SIGMA) for plane in cv2.split(shift)[1:])
-    return 1 - _ramp(np.sqrt(a * a + b * b), SAME_COLOUR)
+def _changes_of_light(picture: Floats, target: Floats, weights: Floats) -> list[tuple[Floats, Floats]]:
+    """A gain and an offset for each channel: none, the median gain, and those that match the quantiles."""
+
+    def quantiles(values: Floats, *shares: float) -> Floats:
+        rows, chosen = values[::3, ::3].reshape(-1, 3), weights[::3, ::3].ravel()
+        return np.asarray(np.quantile(rows, shares, axis=0, weights=chosen, method="inverted_cdf"), np.float32)
+
+    (low, middle, high), (to_low, to_middle, to_high) = (quantiles(one, 0.15, 0.5, 0.85) for one in (picture, target))
+    gain, nothing = np.clip((to_high - to_low + 10) / (high - low + 10), 1 / 3, 3), np.zeros(3, np.float32)
+    median_gain = quantiles((target + 2) / (picture + 2), 0.5)[0]
+    return [(nothing + 1, nothing), (median_gain, nothing), (gain, to_middle - gain * middle)]
+
+
+def _coarseness(picture: Image, counted: Mask) -> float:
+    """How many times coarser the picture's detail is than a sharp picture's."""
+    detail = band_passed(grey_of(picture), *DETAIL_SIGMAS)
+    slopes = np.abs(cv2.Sobel(detail, -1, 1, 0, scale=1 / 8)) + np.abs(cv2.Sobel(detail, -1, 0, 1, scale=1 / 8))
+    return float(np.abs(detail[counted]).sum() / (slopes[counted].sum() + 1e-6) / SHARP_DETAIL_PIXELS)

@@ -113,7 +113,7 @@ def _lasting(pictures: Sequence[Image]) -> Floats:
 
 @dataclass(frozen=True)
 class _Votes:
-    """At each pixel, whether standing still or the scene's motion better explains the steps in which the scene moved."""
+    """At each pixel, whether standing still or the scene's motion better explains the steps that have motion."""
 
     steps: int
     fixed: Floats  # the steps that standing still plainly won

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,7 +19,7 @@ from worldatlas_eval.odometry.following import MAX_BRIDGED_SECONDS
 from worldatlas_eval.odometry.strides import Stride
 from worldatlas_eval.odometry.tracking import Sighting
 
-MAX_STRIDES_PER_WALK = 64
+MAX_STRIDES_PER_WALK = 48
 MIN_PARALLAX_PIXELS = 3.0
 MIN_CORNERS_FOR_SCALE = 20
 # How far the corners must contradict a steady pace before they are believed.
@@ -37,14 +38,29 @@ class Odometry:
     nearness: dict[int, Floats]  # by frame, where the camera walked: 1 / depth on a coarse grid
 
 
+@dataclass(frozen=True)
+class _Walk:
+    """In a unit of its own."""
+
+    poses: Floats
+    nearness: dict[int, Floats]
+    depth: float
+    speed: float
+    at_start: dict[int, float]  # the distance to each corner that shows parallax
+    at_end: dict[int, float]
+
+
 def estimate_poses(
     sightings: Sequence[Sighting],
     size: tuple[int, int],
     window: tuple[slice, slice],
     fps: float,
-    pulse: Callable[[], None],
+    each: Callable[[Any, Any], list[Any]],
 ) -> Odometry:
-    """`window` is the part of the frame that shows scenery, over which the grids of nearness lie."""
+    """`window` is the part of the frame that shows scenery, over which the grids of nearness lie.
+
+    `each` maps a function over items.
+    """
     frames = np.array([sighting.frame for sighting in sightings])
     strides = cutting.cut_strides(sightings, fps)
     field_of_view = cutting.estimate_field_of_view(strides, size)
@@ -53,20 +69,21 @@ def estimate_poses(
 
     # Each sighting's pose in the frame of the one before.
     steps = np.tile(np.eye(4), (len(sightings), 1, 1))
-    scale, gaps = _Scale(), []
+    groups = [(kind, group) for kind, group in _groups(strides, kinds) if kind != "still"]
+    gaps = [(group[0].start, group[-1].stop) for kind, group in groups if kind == "lost"]
+    moves = [(kind, group) for kind, group in groups if kind != "lost"]
+    scale = _Scale()
     nearness: dict[int, Floats] = {}
-    for kind, group in _groups(strides, kinds):
-        pulse()
-        start, stop = group[0].start, group[-1].stop
-        if kind == "lost":
-            gaps.append((start, stop))
-        elif kind != "still":
-            if kind == "walk":
-                poses, grids = _walk(sightings, group, camera, scale, window)
-                nearness |= grids
-            else:
-                poses = _turn(sightings, group, camera)
-            steps[start + 1 : stop + 1] = np.linalg.inv(poses[:-1]) @ poses[1:]
+
+    def solved(move: tuple[str, list[Stride]]) -> _Walk | Floats:
+        return _walk(sightings, move[1], camera, window) if move[0] == "walk" else _turn(sightings, move[1], camera)
+
+    for (_, group), poses in zip(moves, each(solved, moves), strict=True):
+        if isinstance(walk := poses, _Walk):
+            poses, factor = walk.poses, scale.of_walk(walk)
+            poses[:, :3, 3] *= factor
+            nearness |= {frame: grid / factor for frame, grid in walk.nearness.items()}
+        steps[group[0].start + 1 : group[-1].stop + 1] = np.linalg.inv(poses[:-1]) @ poses[1:]
     for start, stop in gaps:
         if frames[stop] - frames[start] > MAX_BRIDGED_SECONDS * fps:
             continue  # the camera is taken to have stood still
@@ -136,12 +153,8 @@ def _guess_step(stride: Stride, camera: Floats, rotation: Floats) -> Floats:
 
 
 def _walk(
-    sightings: Sequence[Sighting],
-    strides: Sequence[Stride],
-    camera: Floats,
-    scale: "_Scale",
-    window: tuple[slice, slice],
-) -> tuple[Floats, dict[int, Floats]]:
+    sightings: Sequence[Sighting], strides: Sequence[Stride], camera: Floats, window: tuple[slice, slice]
+) -> _Walk:
     keys = [sightings[strides[0].start], *(sightings[stride.stop] for stride in strides)]
     key_rays = [rays_of(key.pixels, camera) for key in keys]
     # Walking towards a slanted wall looks much like turning while stepping sideways, so there are two starts.
@@ -165,14 +178,11 @@ def _walk(
 
     speeds = np.linalg.norm(np.diff(bundle.poses[:, :3, 3], axis=0), axis=1) / np.diff([key.frame for key in keys])
     depth = float(np.percentile(1 / bundle.nearness_from(0, keys[0].ids)[0], 25))
-    track = np.array(poses)
-    factor = scale.of_walk(depth, float(np.median(speeds)), distances(0), distances(len(strides)))
-    track[:, :3, 3] *= factor
     grids = {
-        key.frame: nearness_grid(as_shares(key.pixels, window), bundle.nearness_from(number, key.ids)[0] / factor)
+        key.frame: nearness_grid(as_shares(key.pixels, window), bundle.nearness_from(number, key.ids)[0])
         for number, key in enumerate(keys)
     }
-    return track, grids
+    return _Walk(np.array(poses), grids, depth, float(np.median(speeds)), distances(0), distances(len(strides)))
 
 
 class _Scale:
@@ -186,8 +196,8 @@ class _Scale:
         self._pace = 0.0
         self._distances: dict[int, float] = {}
 
-    def of_walk(self, depth: float, speed: float, at_start: dict[int, float], at_end: dict[int, float]) -> float:
-        factor = 1 / depth
+    def of_walk(self, walk: _Walk) -> float:
+        factor, speed, at_start, at_end = 1 / walk.depth, walk.speed, walk.at_start, walk.at_end
         if speed and factor / DEPTH_RANGE <= self._pace / speed <= factor * DEPTH_RANGE:
             factor = self._pace / speed
         ratios = [self._distances[corner] / at_start[corner] for corner in at_start.keys() & self._distances.keys()]

@@ -23,6 +23,7 @@ MAX_PATCH_ERROR = 22.0
 STILL_PIXELS = 0.5
 SEARCH_SHRINK = 4
 SHIFTS_TRIED = 2
+VAIN_SEARCHES = 6
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class CornerTracker:
     def __init__(self, corners: int = CORNERS, restock: bool = True) -> None:
         self.sightings: list[Sighting] = []
         self._corners, self._next_id, self._stocked = corners, 0, 0
-        self._restock = restock
+        self._restock, self._vain_searches = restock, 0
         self._previous: Image | None = None
 
     def add(self, number: int, grey: Image, only_if_sure: bool = False) -> bool:
@@ -57,10 +58,12 @@ class CornerTracker:
         picture = levelled(grey)
         if self._previous is not None and len((last := self.sightings[-1]).ids) >= MIN_FOLLOWED:
             there, kept = _followed(self._previous, picture, last.pixels)
-            if kept.mean() < DOUBTFUL_SHARE:
-                if only_if_sure:
+            if kept.mean() < DOUBTFUL_SHARE and self._is_worth_searching():
+                if only_if_sure and _moved_far(last.pixels, there, kept):
                     return False
-                there, kept = _followed_far(self._previous, picture, last.pixels, there, kept)
+                found, kept_now = _followed_far(self._previous, picture, last.pixels, there, kept)
+                helped = kept_now.sum() >= max(1.5 * kept.sum(), MIN_FOLLOWED, MIN_SURVIVING_SHARE * len(kept))
+                there, kept, self._vain_searches = found, kept_now, 0 if helped else self._vain_searches + 1
             if kept.sum() >= max(MIN_FOLLOWED, MIN_SURVIVING_SHARE * len(kept)):
                 ids, pixels = last.ids[kept], there[kept]
         if len(ids) <= 0.95 * self._stocked and (self._restock or not self.sightings):
@@ -70,6 +73,16 @@ class CornerTracker:
         self.sightings.append(Sighting(number, ids, pixels))
         self._previous = picture
         return True
+
+    def _is_worth_searching(self) -> bool:
+        """In murky video every step is doubtful and no search helps, so searches that keep failing grow rare."""
+        return self._vain_searches < VAIN_SEARCHES or len(self.sightings) % self._vain_searches == 0
+
+
+def _moved_far(before: Floats, after: Floats, kept: Mask) -> bool:
+    """Whether corners were lost through speed. If those that are left hardly moved, it was through murk."""
+    moved = np.hypot(*(after - before)[kept].T)
+    return len(moved := moved[moved > STILL_PIXELS]) < MIN_FOLLOWED or bool(np.median(moved) > 2 * WINDOW)
 
 
 def _followed(before: Image, after: Image, pixels: Floats, guess: Floats | None = None) -> tuple[Floats, Mask]:

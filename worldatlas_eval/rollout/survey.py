@@ -86,5 +86,5 @@ class Survey:
             self.tracking_size,
             self.screen.window(self.tracking_size),
             self._video.fps,
-            self._resources.pulse,
+            self._resources.map,
         )

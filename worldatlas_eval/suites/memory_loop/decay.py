@@ -9,7 +9,6 @@ from worldatlas_eval.core.arrays import Floats
 
 FLOORS_TRIED = 41
 MAX_TAU_IN_SPANS = 10
-CHANCE_RECALL = 0.03  # what a replaced scene gets
 
 
 @dataclass(frozen=True)
@@ -58,10 +57,9 @@ def _best(gaps: Floats, scores: Floats, floors: Floats) -> Decay | None:
 
 
 def halving_time(seconds: Floats, scores: Floats, weights: Floats) -> float | None:
-    """T in the best fit of recall = amplitude * 2^(-seconds / T) + chance. None unless that plainly falls."""
+    """T in the best fit of recall = amplitude * 2^(-seconds / T). None unless that plainly falls."""
     if len(seconds) < 5 or not np.ptp(seconds):
         return None
-    scores = scores - CHANCE_RECALL
     times = np.geomspace(np.ptp(seconds) / 20, np.ptp(seconds) * 10, 200)
     shapes = 2 ** ((seconds.min() - seconds) / times[:, None])
     amplitudes = (shapes * weights) @ scores / (shapes**2 @ weights)

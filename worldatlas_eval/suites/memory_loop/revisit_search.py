@@ -12,10 +12,20 @@ from worldatlas_eval.core.sampling import spread
 from worldatlas_eval.geometry.depth_maps import GRID
 from worldatlas_eval.geometry.motion import fit_motion, rays_of
 from worldatlas_eval.geometry.returns import MIN_OVERLAP, MIN_RETURNED, Returns
-from worldatlas_eval.imaging.alignment import MAX_ZOOM, Likeness, Match, Visit, compare_visits, match_visits
+from worldatlas_eval.imaging.alignment import (
+    MAX_ZOOM,
+    Likeness,
+    Match,
+    Visit,
+    chance_score,
+    compare_visits,
+    match_visits,
+)
 
 MOST_REVISITS = 48
 CANDIDATES_TRIED = 8
+CHANCE_TRIALS = 8
+PLAIN_CHANCE, MAX_CHANCE = 0.3, 0.6
 # A frame this much like an earlier one is a revisit of it, whatever the track says.
 CONFIRMING_SCORE = 0.5
 PLACING_SCORE = 0.8
@@ -41,8 +51,8 @@ class RevisitSearch:
         height, width = visits[0].scenery.shape
         self._to_pixels = np.array([[width, 0, -0.5], [0, height, -0.5], [0, 0, 1]])
 
-    def find(self, each: Callable[[Any, Any], list[Any]]) -> list[Revisit]:
-        """`each` maps a function over items."""
+    def find(self, each: Callable[[Any, Any], list[Any]]) -> tuple[list[Revisit], float]:
+        """The revisits, and what chance scores, which their scores are net of. `each` maps a function over items."""
         candidates = {place: self._returns.candidates(place) for place in range(len(self._visits))}
         possible = [place for place, found in candidates.items() if len(found)]
         places = [possible[row] for row in spread(len(possible), MOST_REVISITS)]
@@ -51,7 +61,12 @@ class RevisitSearch:
         )
         confirmed = [found for found in matched.values() if found and found.pose is not None]
         found = list(filter(None, each(lambda place: self._settled(place, matched[place], confirmed), places)))
-        return [self._counted_once(revisit, np.array([one.place for one in found])) for revisit in found]
+        trials = each(lambda row: chance_score(self._visits[found[row].place]), spread(len(found), CHANCE_TRIALS))
+        chance = min(float(np.mean(trials or 0)), MAX_CHANCE)
+        # The comparison's thresholds already allow for the little that chance scores in most scenes.
+        chance *= min(chance / PLAIN_CHANCE, 1)
+        above_chance = (replace(one, score=max(one.score - chance, 0) / (1 - chance)) for one in found)
+        return [self._counted_once(revisit, np.array([one.place for one in found])) for revisit in above_chance], chance
 
     def _counted_once(self, revisit: Revisit, places: Ints) -> Revisit:
         """Scenery that stays in view through several revisits shares its weight among them."""

@@ -76,7 +76,7 @@ def recall(rollout: RolloutAnalysis, settings: Settings) -> Score:
     scenery = survey.screen.inside(survey.size)
     returns = Returns(camera.path, min(MIN_GAP_SECONDS * video.fps, MIN_GAP_SHARE * video.frame_count))
     visits = [Visit(pictures[frame][window], scenery) for frame in frames]
-    revisits = RevisitSearch(returns, visits).find(rollout.resources.map)
+    revisits, chance = RevisitSearch(returns, visits).find(rollout.resources.map)
 
     left = float((returns.next_absent < len(frames)).mean(axis=1).max())
     returned = max((one.returned for one in revisits), default=0.0)
@@ -90,6 +90,7 @@ def recall(rollout: RolloutAnalysis, settings: Settings) -> Score:
         "share_that_returned": round(returned, 3),
         "share_of_way_back": round(returns.way_back(), 3) if outcome != "never_left" else None,
         **_curves(counted, returns, video.fps),
+        "chance": round(chance, 3),
         "pose_source": camera.source,
         "lost_frames": camera.lost,
         "jump_cuts": camera.jumps,
