@@ -26,9 +26,27 @@ def install(requirement: str) -> None:
     print(f"Setting up {ENVIRONMENT}. The first time, this downloads PyTorch.", file=sys.stderr)
     if not PYTHON.with_name("pip.exe" if os.name == "nt" else "pip").exists():
         venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-    if subprocess.call([PYTHON, "-m", "pip", "install", "--editable", requirement], cwd=ROOT, stdout=sys.stderr):
-        sys.exit("pip could not install wa-eval. Its messages are above.")
+    run_pip(requirement)
     done.touch()
+
+
+def run_pip(requirement: str) -> None:
+    """Shows a dot for each package that pip finds, and its own messages only if it fails."""
+    command = [PYTHON, "-u", "-m", "pip", "install", "--editable", requirement]
+    log = []
+    print("Fetching packages ", end="", file=sys.stderr, flush=True)
+    with subprocess.Popen(
+        command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    ) as pip:
+        for line in pip.stdout:
+            log.append(line)
+            if line.startswith("Collecting"):
+                print(".", end="", file=sys.stderr, flush=True)
+            elif line.startswith("Installing collected packages"):
+                print(f"\nInstalling {line.count(',') + 1} packages ...", end="", file=sys.stderr, flush=True)
+    print(file=sys.stderr)
+    if pip.returncode:
+        sys.exit("".join(log[-30:]) + "\npip could not install wa-eval. Its last messages are above.")
 
 
 def main(arguments: "list[str]") -> int:

@@ -120,9 +120,17 @@ def test_it_shows_what_moved(out):
     assert wa.leaderboard(out).changes is None and wa.leaderboard(out).changes == []
     plant_scores(out, "b", [0.7])
     plant_scores(out, "new", [0.05])
-    printed = cli("leaderboard", out).stdout.partition("Since the last refresh")[2]
+    printed = cli("leaderboard", out).stdout.partition("Latest changes")[2]
     assert "rank 2 to 1, score 0.500 to 0.700" in printed and "new, at rank 4" in printed
     assert "still" not in printed
+    assert {change.model for change in wa.leaderboard(out).changes} == {"a", "b", "new"}
+
+
+def test_too_few_samples_to_tell_is_exported_as_no_verdict(out):
+    plant_scores(out, "a", [0.9] * 3), plant_scores(out, "b", [0.5] * 8), plant_scores(out, "c", [0.1] * 8)
+    wa.leaderboard(out)
+    with (out / "leaderboard.csv").open(newline="") as file:
+        assert [(row["model"], row["differs_from_next"]) for row in csv.DictReader(file)][:2] == [("b", ""), ("a", "")]
 
 
 def test_names_stay_text(out):

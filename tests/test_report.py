@@ -209,3 +209,29 @@ def test_files_that_it_did_not_write_are_left_alone(out):
     (out / "report" / "index.html").unlink()
     wa.report(out)
     assert (out / "report" / "models" / "mine" / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("linked", ["video", "depth", "model"])
+def test_a_link_out_of_the_scored_folder_is_scored_but_drawn_only_on_request(place, results, out, tmp_path, linked):
+    video, private = place(), tmp_path / "private"
+    link = {"video": video, "depth": sidecars(video) / "depth_metric.npy", "model": video.parent}[linked]
+    private.mkdir()
+    link.symlink_to(link.rename(private / link.name))
+    (record,) = wa.score(results, out=out, metrics=QUICK).records()
+    assert record.metrics[SCENE].raw > 0.9
+
+    def pictures(**options):
+        wa.report(out, samples=[video.stem], **options)
+        return [path for path in (out / "report" / "models").rglob("*") if path.suffix in (".jpg", ".png")]
+
+    assert not pictures()
+    assert "symbolic link leads out" in next((out / "report").glob("models/*/memory-*.html")).read_text()
+    assert pictures(pictures_from=private)
+    assert not pictures()
+
+
+def test_the_folder_that_the_user_names_may_itself_be_a_link(place, results, out, tmp_path):
+    place()
+    (tmp_path / "shortcut").symlink_to(results)
+    wa.score(tmp_path / "shortcut", out=out, metrics=QUICK)
+    assert not wa.report(out).notices and list((out / "report").rglob("*-first.jpg"))

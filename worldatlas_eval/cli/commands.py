@@ -214,6 +214,9 @@ def report(
         list[str] | None, Option("--sample", metavar="ID", help="Make pictures for this sample too. Repeat for more.")
     ] = None,
     ply: Annotated[bool, Option("--ply", help="Export the clouds of each --sample as PLY (needs Open3D).")] = False,
+    pictures_from: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="Also draw files that links lead to under DIR. Repeat for more.")
+    ] = None,
     workers: options.Workers = None,
     verbose: options.Verbose = False,
 ) -> None:
@@ -222,7 +225,15 @@ def report(
     from worldatlas_eval.cli import screen, views
 
     with screen.progress("Drawing") as progress:
-        site = api.report(out, pictures=pictures, samples=samples or (), ply=ply, workers=workers, progress=progress)
+        site = api.report(
+            out,
+            pictures=pictures,
+            samples=samples or (),
+            ply=ply,
+            pictures_from=pictures_from or (),
+            workers=workers,
+            progress=progress,
+        )
     views.show_report(site)
 
 

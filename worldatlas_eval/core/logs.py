@@ -1,4 +1,4 @@
-"""Logging. Every module logs under `worldatlas_eval`, which is silent until the caller or --verbose asks."""
+"""Logging. Every module logs under `worldatlas_eval`, and only warnings show until the caller or --verbose asks."""
 
 import logging
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Generic, Literal, TypeAlias, TypeVar
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from worldatlas_eval.core.errors import ReasonCode
 from worldatlas_eval.core.sample import Sample
@@ -92,3 +92,4 @@ class Summary(Struct, frozen=True, kw_only=True):
     results_folder: str
     vipe_results: str | None
     unmatched_videos: list[str]
+    named_folder: Annotated[str, Meta(description="The RESULTS in which results_folder was found.")] | UnsetType = UNSET

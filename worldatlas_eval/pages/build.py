@@ -1,7 +1,6 @@
 """`wa-eval report`."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
@@ -9,16 +8,17 @@ from pathlib import Path
 
 from worldatlas_eval.core.errors import NotApplicable, UsageError, unknown_name
 from worldatlas_eval.core.extras import import_open3d
-from worldatlas_eval.core.outdir import AUDIT_FILE, DEFAULT_OUT, REPORT_FOLDER, OutDir
+from worldatlas_eval.core.outdir import DEFAULT_OUT, REPORT_FOLDER, OutDir
 from worldatlas_eval.core.progress import Progress, reported
 from worldatlas_eval.core.registry import title_of
 from worldatlas_eval.pages import gallery
+from worldatlas_eval.pages.consent import OUTSIDE, named_folders
 from worldatlas_eval.pages.render import design_fingerprint, render, render_sample, static_files
 from worldatlas_eval.pages.rollouts import ShownRollout, model_folder, shown_rollouts
 from worldatlas_eval.pages.site import Site
 from worldatlas_eval.results import store
 from worldatlas_eval.results.aggregate import ScoreTable
-from worldatlas_eval.results.audit import DEFAULT_CASES, Audit, pick_cases
+from worldatlas_eval.results.audit import DEFAULT_CASES, Audit, pick_cases, stored_audit
 from worldatlas_eval.results.leaderboard import stored_leaderboard
 from worldatlas_eval.results.ranking import rank_models
 from worldatlas_eval.run.pool import PoolOptions
@@ -40,6 +40,7 @@ def report(
     pictures: str = "some",
     samples: Iterable[str] = (),
     ply: bool = False,
+    pictures_from: Iterable[str | Path] = (),
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Report:
@@ -49,6 +50,8 @@ def report(
     models = store.read_models(folder.path)
     named = {samples} if isinstance(samples, str) else set(samples)
     _require_valid(models, pictures, named, ply)
+    more = [pictures_from] if isinstance(pictures_from, str | Path) else list(pictures_from)
+    folders = {model.name: named_folders(model.summary, more) for model in models}
     by_model = {model.name: shown_rollouts(model) for model in models}
     rollouts = [rollout for listed in by_model.values() for rollout in listed]
     audit = pick_cases(models, _audit_size(folder))
@@ -58,7 +61,7 @@ def report(
     with folder.locked(REPORT_FOLDER):
         site = Site(folder)
         try:
-            gallery.make_pictures(site, rollouts, chosen, named, ply, options, progress)
+            gallery.make_pictures(site, rollouts, chosen, named, folders, ply, options, progress)
             for rollout in reported(rollouts, len(rollouts), progress):
                 shown = (rollout.fingerprint, sorted(rollout.pictures), rollout.picture_problem, rollout.video_moved)
                 site.page(rollout.page, f"{design_fingerprint()} {shown}", partial(render_sample, rollout))
@@ -92,9 +95,8 @@ def _require_valid(models: Sequence[store.StoredModel], pictures: str, samples: 
 
 
 def _audit_size(folder: OutDir) -> int:
-    with suppress(UsageError, ValueError):
-        return max(DEFAULT_CASES, *map(len, store.read_document(folder.path / AUDIT_FILE, Audit).cases.values()), 0)
-    return DEFAULT_CASES
+    stored = stored_audit(folder)
+    return max([DEFAULT_CASES, *map(len, stored.cases.values() if stored else ())])
 
 
 def _overview_pages(
@@ -139,6 +141,7 @@ def _notices(by_model: dict[str, list[ShownRollout]]) -> Iterator[str]:
     for model, rollouts in by_model.items():
         if moved := sum(rollout.video_moved for rollout in rollouts):
             yield f"{model}: {moved} of its videos have moved since they were scored, and get no new pictures."
-        yield from (
-            f"{model}, {one.record.sample_id}: {one.picture_problem}" for one in rollouts if one.picture_problem
-        )
+        if linked := sum(rollout.picture_problem == OUTSIDE for rollout in rollouts):
+            yield f"{model}, {linked} of its samples: {OUTSIDE}"
+        failed = (one for one in rollouts if one.picture_problem not in (None, OUTSIDE))
+        yield from (f"{model}, {one.record.sample_id}: {one.picture_problem}" for one in failed)

@@ -1,16 +1,18 @@
 """Which rollouts get pictures, and having those made that are not there yet."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 
 from worldatlas_eval.core.metric import Drawing
 from worldatlas_eval.core.progress import Progress, reported
 from worldatlas_eval.core.registry import all_metrics
 from worldatlas_eval.core.sample import sample_of
 from worldatlas_eval.core.sampling import spread
+from worldatlas_eval.pages.consent import OUTSIDE, may_be_drawn
 from worldatlas_eval.pages.drawing import DrawingRequest, draw
 from worldatlas_eval.pages.rollouts import ShownRollout
 from worldatlas_eval.pages.site import Site
-from worldatlas_eval.readers.sidecars import SidecarFinder
+from worldatlas_eval.readers.sidecars import RolloutFiles, SidecarFinder
 from worldatlas_eval.results.audit import Audit
 from worldatlas_eval.rollout.outcome import Request
 from worldatlas_eval.run.pool import Pool, PoolOptions, WorkerLost
@@ -38,25 +40,30 @@ def make_pictures(
     rollouts: Sequence[ShownRollout],
     chosen: Collection[tuple[str, str]],
     samples: Collection[str],
+    folders: Mapping[str, Sequence[Path]],
     ply: bool,
     options: PoolOptions,
     progress: Progress | None,
 ) -> None:
-    """Fills in each rollout's `pictures`. Those made earlier stay for as long as their scores do."""
+    """Fills in each rollout's `pictures`, from files under its model's `folders`. Old ones stay with their scores."""
     work = []
     finders: dict[str, SidecarFinder] = {}
     for rollout in rollouts:
         level = 1 + ply if rollout.record.sample_id in samples else 0
-        stored = {
-            one: files for one in range(len(_LEVELS)) if (files := site.reuse(rollout.folder, _key(rollout, one)))
-        }
-        rollout.pictures = [name.rpartition("/")[2] for files in stored.values() for name in files]
         wanted = level or (rollout.model, rollout.record.sample_id) in chosen
-        if wanted and max(stored, default=-1) < level and rollout.record.prediction_path and not rollout.video_moved:
-            made = rollout.summary
-            finder = finders.setdefault(rollout.model, SidecarFinder(made.results_folder, made.vipe_results))
-            if request := _request(rollout, finder, level):
-                work.append((rollout, level, request))
+        if not rollout.record.prediction_path or not (wanted or site.has(rollout.folder)):
+            continue
+        made = rollout.summary
+        finder = finders.setdefault(rollout.model, SidecarFinder(made.results_folder, made.vipe_results))
+        files = finder.files_of(rollout.record.prediction_path)
+        if not may_be_drawn(files, folders[rollout.model]):
+            rollout.picture_problem = OUTSIDE
+            continue
+        stored = {one: kept for one in range(len(_LEVELS)) if (kept := site.reuse(rollout.folder, _key(rollout, one)))}
+        rollout.pictures = [name.rpartition("/")[2] for kept in stored.values() for name in kept]
+        needed = wanted and max(stored, default=-1) < level and not rollout.video_moved
+        if needed and (request := _request(rollout, files, level)):
+            work.append((rollout, level, request))
 
     with Pool(options, len(work)) as pool:
         for (rollout, level, _), drawing in reported(pool.each(_draw, work), len(work), progress):
@@ -71,7 +78,7 @@ def _key(rollout: ShownRollout, level: int) -> str:
     return f"{rollout.fingerprint} {DRAWING_REVISION} {_LEVELS[level]}"
 
 
-def _request(rollout: ShownRollout, finder: SidecarFinder, level: int) -> DrawingRequest | None:
+def _request(rollout: ShownRollout, files: RolloutFiles, level: int) -> DrawingRequest | None:
     record, frames = rollout.record, rollout.compared_frames()
     drawing = {name for name, metric in all_metrics().items() if metric.draw}
     scores = {name: result.raw for name, result in record.metrics.items() if name in drawing and result.raw is not None}
@@ -80,7 +87,7 @@ def _request(rollout: ShownRollout, finder: SidecarFinder, level: int) -> Drawin
     places = set(spread(len(frames), len(frames) if level else PAIRS_DRAWN - 1).tolist())
     if (worst := rollout.worst_pair()) is not None:
         places.add(worst)
-    request = Request(finder.files_of(record.prediction_path or ""), sample_of(record), rollout.settings, ())
+    request = Request(files, sample_of(record), rollout.settings, ())
     pairs = {place: frames[place] for place in sorted(places)}
     return DrawingRequest(request, record.prediction_sha256, pairs, scores, export=level == 2)
 

@@ -32,6 +32,9 @@ class Site:
         self._kept: dict[str, _Part] = {}
         self.written = 0
 
+    def has(self, part: str) -> bool:
+        return part in self._ledger
+
     def reuse(self, part: str, key: str) -> list[str] | None:
         """The part's files, if they are all there and were made from `key`."""
         known = self._ledger.get(part)

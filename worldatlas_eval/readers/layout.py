@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from worldatlas_eval.core.errors import UsageError
@@ -27,6 +27,7 @@ class ModelFolder:
     path: Path
     videos: dict[str, list[str]]  # by stem; more than one is a conflict
     notices: list[str] = field(default_factory=list)
+    named_folder: str = ""  # the RESULTS that it was found in
 
 
 def comparable(stem: str) -> str:
@@ -46,7 +47,7 @@ def find_models(results: Sequence[Path], suite: str, stems: Collection[str] | No
         found = _models_in(Path(os.path.abspath(folder)), suite, stems)
         if not found:
             raise UsageError(f"No videos found in {folder.absolute()}.\n\n{EXPECTED_LAYOUT}")
-        models |= {model.path: model for model in found}
+        models |= {model.path: replace(model, named_folder=os.path.abspath(folder)) for model in found}
     return list(models.values())
 
 

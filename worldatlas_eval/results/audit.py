@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from worldatlas_eval.core.records import FORMAT, Record, Status
 from worldatlas_eval.core.sample import Sample, sample_of
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.results import store
+from worldatlas_eval.results.superseded import replace_documents
 
 DEFAULT_CASES = 6
 
@@ -66,8 +68,15 @@ def audit(out: str | Path = DEFAULT_OUT, *, cases: int = DEFAULT_CASES) -> Audit
         raise UsageError("--cases must be 1 or more.")
     folder = OutDir(out)
     found = pick_cases(store.read_models(folder.path), cases)
-    folder.write({folder.path / AUDIT_FILE: store.pretty_json(found)})
+    path = folder.path / AUDIT_FILE
+    replace_documents(folder, {path: store.pretty_json(found)}, foreign=[] if stored_audit(folder) else [path])
     return found
+
+
+def stored_audit(folder: OutDir) -> Audit | None:
+    with suppress(UsageError):
+        return store.read_document(folder.path / AUDIT_FILE, Audit)
+    return None
 
 
 def pick_cases(models: Sequence[store.StoredModel], most: int = DEFAULT_CASES) -> Audit:

@@ -10,7 +10,11 @@ from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.outdir import DEFAULT_OUT, OutDir
 from worldatlas_eval.core.registry import suite_named
 from worldatlas_eval.results import store, tables
-from worldatlas_eval.results.ranking import Leaderboard, RankedModel, rank_models
+from worldatlas_eval.results.ranking import Comparison, Leaderboard, RankedModel, rank_models
+from worldatlas_eval.results.superseded import replace_documents
+
+_CSV_START = re.compile(rb"rank,model,table,memory_score,suite_score,complete,")
+_MARKDOWN_START = re.compile(rb"# .* leaderboard: \d+ samples of `")
 
 
 def leaderboard(out: str | Path = DEFAULT_OUT, *, seed: int = 0, rank_by: str | None = None) -> Leaderboard:
@@ -18,16 +22,20 @@ def leaderboard(out: str | Path = DEFAULT_OUT, *, seed: int = 0, rank_by: str | 
     if seed < 0:
         raise UsageError("--seed must not be negative.")
     folder = OutDir(out)
-    board = rank_models(store.read_models(folder.path), seed, stored_leaderboard(folder), rank_by)
-    with folder.locked("leaderboard.json"):
-        folder.write(
-            {
-                folder.path / "leaderboard.json": store.pretty_json(board),
-                folder.path / "leaderboard.csv": as_csv(board).encode(),
-                folder.path / "leaderboard.md": as_markdown(board).encode(),
-            }
-        )
+    previous = stored_leaderboard(folder)
+    board = rank_models(store.read_models(folder.path), seed, previous, rank_by)
+    data, sheet, page = (folder.path / f"leaderboard.{suffix}" for suffix in ("json", "csv", "md"))
+    with folder.locked(data.name):
+        ours = {data: bool(previous), sheet: _starts_with(sheet, _CSV_START), page: _starts_with(page, _MARKDOWN_START)}
+        files = {data: store.pretty_json(board), sheet: as_csv(board).encode(), page: as_markdown(board).encode()}
+        replace_documents(folder, files, foreign=[path for path in files if not ours[path]])
     return board
+
+
+def _starts_with(path: Path, start: re.Pattern[bytes]) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return bool(start.match(file.readline()))
+    return False
 
 
 def stored_leaderboard(folder: OutDir) -> Leaderboard | None:
@@ -51,6 +59,10 @@ def _csv_text(name: str) -> str:
     return f"'{name}" if re.match(r"\s*[=+\-@]", name) else name
 
 
+def _differs(comparison: Comparison | None) -> bool | None:
+    return comparison.different if comparison and comparison.shared_samples >= tables.FEWEST_TO_TELL else None
+
+
 def _csv_row(row: RankedModel, table: str, ranked_by: str | None) -> dict[str, object]:
     def ends(name: str, pair: tuple[float, float] | None) -> dict[str, object]:
         return {f"{name}_low": pair and pair[0], f"{name}_high": pair and pair[1]}
@@ -58,7 +70,7 @@ def _csv_row(row: RankedModel, table: str, ranked_by: str | None) -> dict[str, o
     cells: dict[str, object] = {"rank": row.rank, "model": _csv_text(row.model), "table": table}
     cells |= {key: getattr(row, key) for key in ("memory_score", "suite_score", "complete", "measured", "total")}
     cells |= ends("memory_bounds", row.memory_bounds) | ends("memory_interval", row.memory_interval)
-    cells |= {"gate_rate": row.gate_rate, "differs_from_next": row.versus_next and row.versus_next.different}
+    cells |= {"gate_rate": row.gate_rate, "differs_from_next": _differs(row.versus_next)}
     cells |= {"ranked_by": _csv_text(ranked_by or "memory_score"), "score": row.score}
     cells |= ends("score_bounds", row.score_bounds) | ends("score_interval", row.score_interval)
     for name, metric in row.metrics.items():

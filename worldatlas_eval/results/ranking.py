@@ -102,7 +102,9 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     provisional: Annotated[
         list[RankedModel], Meta(description="Models with samples that have no usable poses, ranked among themselves.")
     ]
-    changes: Annotated[list[Change] | None, Meta(description="Null if there was no previous leaderboard.")]
+    changes: Annotated[
+        list[Change] | None, Meta(description="What moved when the leaderboard last changed. Null for the first.")
+    ]
     protocol: dict[str, Any]
 
 
@@ -132,7 +134,7 @@ def rank_models(
         protocol={key: value for model in models for key, value in model.summary.protocol.items()},
     )
     if previous and previous.ranked_by == rank_by:
-        return msgspec.structs.replace(board, changes=_changes(previous, board))
+        return msgspec.structs.replace(board, changes=_changes(previous, board) or previous.changes or [])
     return board
 
 

@@ -1,6 +1,5 @@
 """Reading what `score` stored."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +14,7 @@ from worldatlas_eval.core.registry import suite_named
 from worldatlas_eval.core.suite import Suite
 
 T = TypeVar("T")
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def pretty_json(value: object) -> bytes:
 
 def _content(path: Path) -> bytes:
     try:
-        return path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        return path.read_bytes().removeprefix(BYTE_ORDER_MARK)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}.") from error
 
@@ -48,15 +48,15 @@ def _decoded(content: bytes, decoder: msgspec.json.Decoder[T], where: str | Path
         try:
             value = decoder.decode(content)
         except msgspec.ValidationError:
-            _require_known_format(msgspec.json.decode(content, type=_Versioned), where)
+            require_known_format(msgspec.json.decode(content, type=_Versioned), where)
             raise
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise UsageError(f"{where} is damaged: {error}. Run the command that wrote it again.") from error
-    _require_known_format(value, where)
+    require_known_format(value, where)
     return value
 
 
-def _require_known_format(value: Any, where: str | Path) -> None:
+def require_known_format(value: Any, where: str | Path) -> None:
     if value.format != FORMAT:
         raise UsageError(f"{where} has format {value.format}, and this wa-eval reads format {FORMAT}. Upgrade it.")
 
@@ -121,24 +121,3 @@ def read_models(out: Path) -> list[StoredModel]:
             + "\nScore them all with one config, give each config its own --out, or delete an old model's folder."
         )
     return models
-
-
-class _Header(msgspec.Struct):
-    format: int
-    suite: str = ""
-
-
-def require_replaceable(out: Path, models: Iterable[str], suite: str) -> None:
-    """Raises UsageError if a run would replace scores of a later format, or of another suite."""
-    for path in (out / model / name for model in models for name in (SUMMARY_FILE, SCORES_FILE)):
-        try:
-            with path.open("rb") as file:
-                header = msgspec.json.decode(
-                    file.read() if path.name == SUMMARY_FILE else file.readline(), type=_Header
-                )
-        except (OSError, msgspec.DecodeError):
-            continue
-        if header.format > FORMAT:
-            _require_known_format(header, path)
-        if header.suite not in ("", suite):
-            raise UsageError(f"{path} holds scores of the suite {header.suite}. Give each suite its own --out.")

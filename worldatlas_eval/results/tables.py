@@ -108,7 +108,7 @@ def main_tables(board: Leaderboard) -> Iterator[TextTable]:
         yield from means(suite, {row.model: row.metrics for row in board.provisional}, "provisional ")
     if board.changes:
         rows_moved = [[change.model, describe_change(change)] for change in board.changes]
-        yield TextTable("Since the last refresh", ["Model", "Change"], rows_moved)
+        yield TextTable("Latest changes", ["Model", "Change"], rows_moved)
 
 
 def breakdown_tables(board: Leaderboard) -> Iterator[TextTable]:

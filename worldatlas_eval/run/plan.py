@@ -32,6 +32,7 @@ class Rollout:
 class Model:
     name: str
     folder: Path
+    named_folder: str
     vipe_results: str | None
     rollouts: list[Rollout]  # sorted by sample id
     unmatched_videos: list[str]
@@ -76,7 +77,7 @@ def _match(suite: Suite, folder: ModelFolder, samples: Sequence[Sample] | None, 
             message = f"No {sample.stem}{', '.join(VIDEO_SUFFIXES[:-1])} or {VIDEO_SUFFIXES[-1]} in {folder.path}."
             rollouts.append(Rollout(sample, reason=Reason("missing_video", message)))
     strays = sorted(os.path.relpath(path, folder.path) for paths in unmatched.values() for path in paths)
-    return Model(folder.name, folder.path, vipe_results, rollouts, strays, folder.notices)
+    return Model(folder.name, folder.path, folder.named_folder, vipe_results, rollouts, strays, folder.notices)
 
 
 def notices_of(models: Sequence[Model]) -> Iterator[str]:

@@ -9,13 +9,14 @@ from typing import Any
 
 from worldatlas_eval.core.config import Config, load_config, with_weights
 from worldatlas_eval.core.errors import UsageError
-from worldatlas_eval.core.outdir import DEFAULT_OUT, OutDir, OutputError
+from worldatlas_eval.core.outdir import DEFAULT_OUT, SCORES_FILE, SUMMARY_FILE, OutDir, OutputError
 from worldatlas_eval.core.problems import Problem, any_failure, problems_of
 from worldatlas_eval.core.progress import Progress, reported
 from worldatlas_eval.core.records import Reason, Record, Summary
 from worldatlas_eval.core.registry import select_metrics, suite_named
 from worldatlas_eval.core.sample import DEFAULT_SUITE
-from worldatlas_eval.results.store import read_scores, require_replaceable
+from worldatlas_eval.results.store import read_scores
+from worldatlas_eval.results.superseded import left_behind, require_replaceable
 from worldatlas_eval.rollout.outcome import Request
 from worldatlas_eval.run.cache import Cache
 from worldatlas_eval.run.cache_keys import CacheKeys
@@ -80,7 +81,8 @@ def score(
     names = tuple(metric.name for metric in select_metrics(metrics, suite))
     models = find_work(results, suite, manifest, model, vipe_results)
     folder = _prepared(out)
-    require_replaceable(folder.path, [one.name for one in models], suite)
+    for path in (folder.path / one.name / name for one in models for name in (SUMMARY_FILE, SCORES_FILE)):
+        require_replaceable(path, suite)
     keys = CacheKeys(resolved, precision, folder, suite)
 
     chosen = [(one, rollout) for one in models for rollout in _first(one, limit)][share]
@@ -112,7 +114,7 @@ def score(
             for rollout in one.rollouts:
                 if rollout.reason:
                     reasons[one.name, rollout.sample.sample_id] = dict.fromkeys(names, rollout.reason)
-        run.notices += writer.left_behind(models)
+        run.notices += left_behind(folder, {one.name: one.folder for one in models})
     run.problems = [problem for key in sorted(reasons) for problem in problems_of(*key, reasons[key])]
     return run
 

@@ -1,22 +1,20 @@
 """From the cache to a model's scores.jsonl and summary.json."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import msgspec
 from msgspec import Raw
 
 from worldatlas_eval.core.config import Config
-from worldatlas_eval.core.errors import NOTHING_TO_MEASURE, WaEvalError
 from worldatlas_eval.core.normalization import Normalization
-from worldatlas_eval.core.outdir import SCORES_FILE, SUMMARY_FILE, OutDir, holds, short_hash
+from worldatlas_eval.core.outdir import OutDir
 from worldatlas_eval.core.records import FORMAT, MetricResult, Reason, Record, StoredConfig, Summary
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.core.version import __version__
 from worldatlas_eval.results import store
 from worldatlas_eval.results.aggregate import ScoreTable
+from worldatlas_eval.results.superseded import replace_scores
 from worldatlas_eval.rollout.identity import identify
 from worldatlas_eval.rollout.outcome import Outcome, unmeasured
 from worldatlas_eval.run.cache import Cache, Entry
@@ -47,15 +45,7 @@ class ResultWriter:
             records = [self._record(model, *row, names) for row in zip(model.rollouts, entries, found, strict=True)]
             runtimes = {outcome.runtime for one in found for outcome in one.values() if outcome.runtime}
             summary = self._summary(model, records, runtimes)
-            folder, lines = self.out.path / model.name, msgspec.json.Encoder().encode_lines(records)
-            notices = [] if holds(folder / SCORES_FILE, lines) else list(self._set_aside_earlier(model, records))
-            self.out.write(
-                {
-                    folder / SCORES_FILE: lines,
-                    folder / SUMMARY_FILE: store.pretty_json(summary),
-                }
-            )
-        return summary, notices
+            return summary, replace_scores(self.out, model.name, model.folder, records, store.pretty_json(summary))
 
     def _estimated(self, rollout: Rollout) -> bool:
         return self.estimate_poses and rollout.files is not None and not rollout.files.poses
@@ -107,42 +97,10 @@ class ResultWriter:
             device=",".join(sorted({device for device, _ in runtimes})) or None,
             precision=",".join(sorted({precision for _, precision in runtimes})) or None,
             results_folder=str(model.folder),
+            named_folder=model.named_folder,
             vipe_results=model.vipe_results,
             unmatched_videos=model.unmatched_videos,
         )
-
-    def _set_aside_earlier(self, model: Model, records: list[Record[Raw]]) -> Iterator[str]:
-        """Keeps the files that are about to be replaced, if they hold scores that this run did not redo."""
-        folder = self.out.path / model.name
-        try:
-            earlier = store.read_stored(folder)
-        except WaEvalError:  # there are none, or none that can be read
-            return
-        now, other_folder = dict(_results(records)), earlier.summary.results_folder != str(model.folder)
-
-        def lost(key: tuple[str, str], raw: float) -> bool:
-            new = now.get(key)
-            unmeasured_now = not new or (new.reason is not None and new.reason.code not in NOTHING_TO_MEASURE)
-            return unmeasured_now or bool(other_folder and new and new.raw != raw)
-
-        if count := sum(lost(key, old.raw) for key, old in _results(earlier.records) if old.raw is not None):
-            files = {name: (folder / name).read_bytes() for name in (SCORES_FILE, SUMMARY_FILE)}
-            kept = folder / "superseded" / short_hash(files[SCORES_FILE])
-            self.out.write({kept / name: content for name, content in files.items()})
-            yield f"{model.name}: {count} earlier scores are not among the new ones. They are kept in {kept}."
-
-    def left_behind(self, models: Sequence[Model]) -> Iterator[str]:
-        """Notices of models in OUT that came from beside this run's, and are no longer there."""
-        names, parents = {model.name for model in models}, {model.folder.parent for model in models}
-        for path in sorted(self.out.path.glob(f"*/{SUMMARY_FILE}")):
-            with suppress(WaEvalError):
-                source = None if path.parent.name in names else Path(store.read_summary(path.parent).results_folder)
-                if source and source.parent in parents and not source.exists():
-                    yield f"{source} is gone, but its scores are still ranked. To drop them, delete {path.parent}."
-
-
-def _results(records: list[Record[Raw]]) -> Iterator[tuple[tuple[str, str], MetricResult[Raw]]]:
-    return (((record.sample_id, name), result) for record in records for name, result in record.metrics.items())
 
 
 def _current_entry(cache: Cache, rollout: Rollout) -> Entry | None:

@@ -1,0 +1,32 @@
+"""Whose frames may be published. A submission's symbolic link can lead to any file on the machine."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from worldatlas_eval.core.records import Summary
+from worldatlas_eval.readers.sidecars import RolloutFiles
+
+OUTSIDE = (
+    "There are no pictures, because a symbolic link leads out of the folder that was scored. "
+    "To draw what it leads to, name that folder with --pictures-from."
+)
+
+
+def named_folders(summary: Summary, more: Iterable[str | Path]) -> list[Path]:
+    """The folders that the user named for this model, with their own links resolved."""
+    folder = Path(summary.results_folder)
+    named = [os.path.expanduser(path) for path in more]
+    # One that lies inside the submission may be the submitter's link.
+    if summary.vipe_results and not Path(summary.vipe_results).is_relative_to(folder):
+        named.append(summary.vipe_results)
+    if isinstance(summary.named_folder, str):
+        return [Path(os.path.realpath(path)) for path in (summary.named_folder, *named)]
+    # Without a record of what was named, the model's own folder may be a link too.
+    return [Path(os.path.realpath(folder.parent), folder.name), *(Path(os.path.realpath(path)) for path in named)]
+
+
+def may_be_drawn(files: RolloutFiles, folders: Sequence[Path]) -> bool:
+    """Frames are drawn from the video, and clouds from the depth."""
+    targets = [Path(os.path.realpath(path)) for path in (files.video, files.depth) if path]
+    return all(any(map(target.is_relative_to, folders)) for target in targets)
