@@ -94,6 +94,7 @@ SAME = {
     "Fortran mask": fortran_mask,
     "stored byte mask": lambda folder: np.savez(folder / MASK, mask=np.load(folder / MASK)["mask"] * np.uint8(255)),
     "a warning in the report": written("quality_report.json", b'\xef\xbb\xbf{"status": "warn"}\r\n'),
+    "a failure in the report": written("quality_report.json", {"status": "failed"}),
     "folder beside the video": lambda folder: folder.rename(folder.parents[1] / folder.name),
 }
 
@@ -252,7 +253,6 @@ BROKEN = {
     "wrong shape": (changed(POSES, lambda poses: poses[:, :3, 3]), QUICK, [POSES, "(61, 3)"]),
     "few indices": (changed("frame_indices.npy", lambda n: n[:50]), QUICK, ["frame_indices.npy", POSES, "50", "61"]),
     "falling indices": (changed("frame_indices.npy", lambda n: n[::-1]), QUICK, ["frame_indices.npy", "must rise"]),
-    "failed": (written("quality_report.json", {"status": "failed"}), QUICK, ["quality_report.json", "failed"]),
     "few cameras": (changed(INTRINSICS, lambda cameras: cameras[:7]), CAMERAS, [INTRINSICS, POSES, "7 rows", "61"]),
     "zero focal": (changed(INTRINSICS, with_value((3, 0, 0), 0)), CAMERAS, [INTRINSICS, "zero"]),
     "normalized": (changed(INTRINSICS, lambda _: [0.7, 1.2, 0.5, 0.5]), CAMERAS, [INTRINSICS, "pixels"]),

@@ -229,3 +229,10 @@ def test_a_damaged_packet_never_gives_other_pixels_than_a_plain_decode(tmp_path,
             if not np.array_equal(frame.rgb(), clean[number]):
                 np.testing.assert_array_equal(frame.rgb(), list(Video(path).all_frames())[number].rgb())
     assert refused
+
+
+def test_colours_that_cannot_be_converted_are_the_videos_fault(tmp_path, out):
+    encode(tmp_path / "ycgco.mp4", pictures(), adjust=tagged(colorspace=8))
+    assert not wa.check(tmp_path).ok
+    (problem,) = wa.score(tmp_path, out=out, metrics="recall").problems
+    assert problem.code == "invalid_input" and "YCgCo" in problem.message

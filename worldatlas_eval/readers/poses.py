@@ -55,10 +55,10 @@ def read_track(files: RolloutFiles, video: FrameSource, settings: Settings) -> T
 
 
 def _quality_notes(path: Path) -> dict[str, Any]:
+    """Only noted: one infinite depth pixel makes WorldAtlas's exporter report a failure. The track test decides."""
     status = str(read_json_object(path).get("status", "")).strip().lower()
-    if status in ("failed", "fail"):
-        raise invalid(path, "the pose estimator reports that it failed on this video. Run it again.")
-    return {"sidecar_status": "warn"} if status.startswith("warn") else {}
+    known = {"fail": "failed", "warn": "warn"}.get(status[:4])
+    return {"sidecar_status": known} if known else {}
 
 
 def _array_poses(path: Path, files: RolloutFiles, settings: Settings) -> Floats:

@@ -47,6 +47,7 @@ class Video:
     ) -> None:
         self.path = path
         self._pulse, self._threads = pulse, threads
+        self._convertible: set[tuple[str, int]] = set()  # pixel formats with their colour matrices
         with _demuxer_errors() as errors, self._opened() as (container, stream):
             rate = fps or stream.average_rate or stream.guessed_rate
             self._index = self._read_index(container, stream)
@@ -194,6 +195,13 @@ class Video:
 
     def _checked(self, frame: av.VideoFrame) -> Frame:
         self._require_small(frame.width, frame.height)
+        if (colours := (frame.format.name, frame.colorspace)) not in self._convertible:
+            try:
+                Frame(frame).rgb()
+            except av.FFmpegError as error:
+                problem = "FFmpeg cannot turn its colours into RGB, as with YCgCo. Encode it as BT.709 or BT.601."
+                raise invalid(self.path, problem) from error
+            self._convertible.add(colours)
         return Frame(frame)
 
 
