@@ -1,4 +1,4 @@
-"""Scores rendered rollouts, and prints their tables in docs/validity.md and docs/bare-videos.md.
+"""Scores rendered rollouts, and prints their tables in docs/validity.md.
 
 Rollouts and scores are kept in --folder (3 GB for all parts), so a part that is run again only prints.
 """
