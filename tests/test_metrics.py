@@ -188,11 +188,12 @@ def test_damage_that_only_one_consumer_meets_costs_no_other():
     [
         ("dolly_loop", "forgets", "already lost"),
         ("yaw_loop_360", "perfect", "nothing is forgotten"),
-        ("dolly_loop", "never_returns", "nothing is forgotten"),
+        ("yaw_loop_180", "relit", "nothing is forgotten"),
     ],
 )
 def test_a_half_life_needs_the_aligned_comparison_to_fall_too(rendered, loop, behaviour, words):
-    outcome = one(rendered(loop, behaviour), HALF_LIFE, resources=Thumbnails())
+    # A circuit has enough pairs for a fit only at a higher frame rate.
+    outcome = one(rendered(loop, behaviour, frames=481, fps=8), HALF_LIFE, resources=Thumbnails())
     assert outcome.reason.code == "no_decay" and words in outcome.reason.message
 
 

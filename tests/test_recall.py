@@ -9,6 +9,8 @@ from support import ALIGNED, RECALL, cli, decode, details, encode, lines, one, r
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.sample import Sample
+from worldatlas_eval.imaging.alignment import Visit, compare_visits
+from worldatlas_eval.imaging.overlays import Scenery
 from worldatlas_eval.readers.frames import ArrayVideo
 from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.rollout.evaluate import evaluate
@@ -168,3 +170,9 @@ def test_bare_videos_are_ranked_with_no_option_and_no_torch(rendered, results, o
     wa.report(out)
     (page,) = out.glob("report/models/fades-*/memory*.html")
     assert "Forgetting sets in at frame" in page.read_text() and "-revisit.jpg" in page.read_text()
+
+
+@pytest.mark.parametrize("level", [0, 1, 77, 128, 255])
+def test_blank_pictures_are_never_alike(level):
+    visit = Visit(np.full((180, 320, 3), level, np.uint8), Scenery(np.ones((180, 320), bool)))
+    assert compare_visits(visit, visit, np.eye(3)).score() < 0.1

@@ -33,6 +33,7 @@ SAME_CORRELATION_OF_LESS = (0.6, 0.9)
 SAME_COLOUR = (12.0, 22.0)
 MIN_CONTRAST, MAX_STRETCH = 30.0, 12.0
 SHARP_DETAIL_PIXELS = 1.8  # the detail of a sharp picture, over its slope
+MAX_COARSENESS = 3.0  # a blank picture has no slope at all
 # Detail counts from about this many grey levels, or this share of the picture's own, whichever is more.
 MIN_DETAIL, MIN_DETAIL_SHARE = 0.5, 0.3
 MIN_DETAILED = 0.02  # the share of a picture that must have detail for it to score in full
@@ -237,4 +238,6 @@ def _coarseness(picture: Image, counted: Mask) -> float:
     """How many times coarser the picture's detail is than a sharp picture's."""
     detail = band_passed(grey_of(picture), *DETAIL_SIGMAS)
     slopes = np.abs(cv2.Sobel(detail, -1, 1, 0, scale=1 / 8)) + np.abs(cv2.Sobel(detail, -1, 0, 1, scale=1 / 8))
-    return float(np.abs(detail[counted]).sum() / (slopes[counted].sum() + 1e-6) / SHARP_DETAIL_PIXELS)
+    return min(
+        float(np.abs(detail[counted]).sum() / (slopes[counted].sum() + 1e-6)) / SHARP_DETAIL_PIXELS, MAX_COARSENESS
+    )
