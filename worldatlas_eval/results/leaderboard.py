@@ -10,7 +10,7 @@ from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.outdir import DEFAULT_OUT, OutDir
 from worldatlas_eval.core.registry import suite_named
 from worldatlas_eval.results import store, tables
-from worldatlas_eval.results.ranking import Comparison, Leaderboard, RankedModel, rank_models
+from worldatlas_eval.results.ranking import Leaderboard, RankedModel, rank_models
 from worldatlas_eval.results.superseded import replace_documents
 
 _CSV_START = re.compile(rb"rank,model,table,memory_score,suite_score,complete,")
@@ -59,10 +59,6 @@ def _csv_text(name: str) -> str:
     return f"'{name}" if re.match(r"\s*[=+\-@]", name) else name
 
 
-def _differs(comparison: Comparison | None) -> bool | None:
-    return comparison.different if comparison and comparison.shared_samples >= tables.FEWEST_TO_TELL else None
-
-
 def _csv_row(row: RankedModel, table: str, ranked_by: str | None) -> dict[str, object]:
     def ends(name: str, pair: tuple[float, float] | None) -> dict[str, object]:
         return {f"{name}_low": pair and pair[0], f"{name}_high": pair and pair[1]}
@@ -70,7 +66,7 @@ def _csv_row(row: RankedModel, table: str, ranked_by: str | None) -> dict[str, o
     cells: dict[str, object] = {"rank": row.rank, "model": _csv_text(row.model), "table": table}
     cells |= {key: getattr(row, key) for key in ("memory_score", "suite_score", "complete", "measured", "total")}
     cells |= ends("memory_bounds", row.memory_bounds) | ends("memory_interval", row.memory_interval)
-    cells |= {"gate_rate": row.gate_rate, "differs_from_next": _differs(row.versus_next)}
+    cells |= {"gate_rate": row.gate_rate, "differs_from_next": tables.differs(row.versus_next)}
     cells |= {"ranked_by": _csv_text(ranked_by or "memory_score"), "score": row.score}
     cells |= ends("score_bounds", row.score_bounds) | ends("score_interval", row.score_interval)
     for name, metric in row.metrics.items():

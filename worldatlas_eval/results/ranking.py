@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from typing import Annotated, Any, TypeAlias
 
 import msgspec
@@ -168,7 +169,8 @@ def _ranked(
         return []
     counted = (ranked_by,) if ranked_by else next(iter(tables.values())).headline
 
-    def summed_up(table: ScoreTable, metrics: Sequence[str]) -> tuple[float | None, tuple[float, float], Interval]:
+    @cache  # a table is usually ranked by its headline, and the bootstrap is its costly part
+    def summed_up(table: ScoreTable, metrics: tuple[str, ...]) -> tuple[float | None, tuple[float, float], Interval]:
         score, bounds = table.score(total, metrics)
         return score, bounds, None if score is None else uncertainty.interval(_columns(table, metrics), seed)
 
@@ -180,8 +182,8 @@ def _ranked(
     ranked = []
     for name, following in zip(order, [*order[1:], None], strict=False):
         table = tables[name]
-        memory_score, memory_bounds, memory_interval = summed_up(table, table.headline)
-        score, bounds, interval = summed_up(table, counted)
+        memory_score, memory_bounds, memory_interval = summed_up(table, tuple(table.headline))
+        score, bounds, interval = summed_up(table, tuple(counted))
         complete = len(per_sample[name]) == total
         ranked.append(
             RankedModel(

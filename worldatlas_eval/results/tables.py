@@ -28,10 +28,15 @@ def task_mean(summary: MetricSummary) -> str:
     return f"{number(summary.task_mean)} ({summary.measured}/{summary.total})"
 
 
+def differs(comparison: Comparison | None) -> bool | None:
+    """None with too few samples to tell."""
+    return comparison.different if comparison and comparison.shared_samples >= FEWEST_TO_TELL else None
+
+
 def verdict(comparison: Comparison | None) -> str:
     if comparison is None:
         return BLANK
-    if comparison.shared_samples < FEWEST_TO_TELL:
+    if differs(comparison) is None:
         return "too few"
     return "not clear" if not comparison.different else "better" if (comparison.difference or 0) > 0 else "worse"
 
@@ -54,7 +59,8 @@ def _column(name: str) -> str:
 
 
 def _by_model(title: str, models: MetricsByModel, names: Iterable[str], cell: Cell, note: str) -> Iterator[TextTable]:
-    if shown := [name for name in names if name in measured_metrics(models)]:
+    measured = measured_metrics(models)
+    if shown := [name for name in names if name in measured]:
         rows = [
             [model, *(cell(name, row[name]) if name in row else BLANK for name in shown)]
             for model, row in models.items()
