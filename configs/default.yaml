@@ -11,6 +11,7 @@ settings:
   # Guards against input that would give a wrong score
   ignore_overlays: true
   refuse_wrong_tracks: true
+  refuse_short_videos: true
 
   # Revisits and the gate
   rotation_weight: 1.0

@@ -4,6 +4,7 @@ extends: default
 settings:
   ignore_overlays: false
   refuse_wrong_tracks: false
+  refuse_short_videos: false
   translation_floor: 0.0
   accept_slow_returns: false
   accept_jump_cuts: true

@@ -161,7 +161,7 @@ def refresh(options):
     from worldatlas_eval.rollout.identity import identify
     from worldatlas_eval.run.cache import Cache, Entry
     from worldatlas_eval.run.cache_keys import CacheKeys
-    from worldatlas_eval.run.plan import find_work
+    from worldatlas_eval.run.plan import Inputs, find_work
 
     root = options.folder / "refresh"
     originals = [Rollout(LOOPS[n % 3], BEHAVIOURS[n % 4], n) for n in range(6)]
@@ -181,7 +181,7 @@ def refresh(options):
         keys = CacheKeys(wa.load_config(), "auto", OutDir(out)).of(estimated_poses=False)
         cache = Cache(OutDir(root / "source-out"), "source")
         entries = {one.sample_id: cache.file(one.sample_id).read(Entry) for one in originals}
-        for model in find_work(results, "memory_loop", None, None, None):
+        for model in find_work(results, Inputs()).models:
             for rollout in model.rollouts:
                 entry = entries[origin[model.name, rollout.sample.sample_id]]
                 identity = identify(rollout.files, rollout.sample, None)

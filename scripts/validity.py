@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import worldatlas_eval as wa
+from worldatlas_eval.core.loops import CAMERA_PATHS
 from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.registry import title_of
-from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
 from worldatlas_eval.suites.memory_loop.suite import GATE, MEMORY_LOOP
 from worldatlas_eval.synthetic import Rollout, render_all
 

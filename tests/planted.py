@@ -4,11 +4,11 @@ import msgspec
 from msgspec import Raw
 
 import worldatlas_eval as wa
+from worldatlas_eval.core.loops import CAMERA_PATHS, completed
 from worldatlas_eval.core.outdir import OutDir
 from worldatlas_eval.core.records import FORMAT, MetricResult, Reason, Record, StoredConfig, Summary
 from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.run.cache_keys import CacheKeys
-from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS, completed
 from worldatlas_eval.suites.memory_loop.suite import GATE, HEADLINE
 
 LOOPS = list(CAMERA_PATHS)
@@ -32,7 +32,7 @@ def record(number, score, gate=1.0, estimated=False, **metrics):
     return Record(**fields, format=FORMAT, model="", estimated_poses=estimated, metrics=results)
 
 
-def plant(out, model, records, config="default"):
+def plant(out, model, records, config="default", **summary_fields):
     resolved = wa.load_config(config)
     summary = Summary(
         **dict.fromkeys(("memory_score", "gate_rate", "provisional", "device", "precision", "vipe_results")),
@@ -49,6 +49,7 @@ def plant(out, model, records, config="default"):
         config=msgspec.convert(msgspec.to_builtins(resolved), StoredConfig),
         config_fingerprint="planted",
         protocol=CacheKeys(resolved, "auto", OutDir(out)).protocol,
+        **summary_fields,
     )
     (out / model).mkdir(parents=True, exist_ok=True)
     (out / model / "summary.json").write_bytes(msgspec.json.encode(summary))

@@ -10,9 +10,11 @@ from support import CONSISTENCY, FIDELITY, GATE, PROBE, QUICK, RENDERING, SCENE,
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.outdir import OutDir
+from worldatlas_eval.readers import npy
 from worldatlas_eval.rollout import identity
 from worldatlas_eval.rollout.evaluate import evaluate
 from worldatlas_eval.rollout.resources import Resources
+from worldatlas_eval.run import cache
 from worldatlas_eval.run.cache_keys import CacheKeys
 from worldatlas_eval.run.pool import Pool
 
@@ -195,9 +197,46 @@ def test_input_that_was_away_for_a_run_costs_nothing(video, rescore, out, tmp_pa
     for path in (sidecars(video), sidecars(video) / "depth_metric.npy"):
         path.rename(tmp_path / "away")
         rescore()
+        assert stored(out)["scores.jsonl"] == before["scores.jsonl"]
         (tmp_path / "away").rename(path)
         assert rescore() == [] and stored(out) == before
-    assert [path.read_bytes() for path in out.glob("model/superseded/*/scores.jsonl")] == [before["scores.jsonl"]]
+
+
+def test_sidecars_that_were_removed_on_purpose_take_their_scores_with_them(video, rescore, results, out):
+    before = stored(out)["scores.jsonl"]
+    shutil.rmtree(sidecars(video))
+    assert "--no-cache" in wa.score(results, out=out, metrics=QUICK).alerts[0]
+    rescore(cache=False)
+    run = wa.score(results, out=out, metrics=QUICK)
+    assert run.ok and run.records()[0].metrics[GATE].reason.code == "missing_poses"
+    assert [path.read_bytes() for path in out.glob("model/superseded/*/scores.jsonl")] == [before]
+
+
+def test_a_new_video_does_not_inherit_the_scores_of_the_old_one(video, rescore, rendered, out):
+    shutil.rmtree(sidecars(video))
+    shutil.copy(rendered(behaviour="frozen", **SMALL), video)
+    rescore()
+    assert wa.read_scores(out / "model")[0].metrics[GATE].raw is None
+
+
+@pytest.mark.parametrize("kind", [TypeError, RuntimeError, KeyError])
+def test_a_bug_in_a_reader_is_not_blamed_on_the_file_or_cached(place, rescore, out, monkeypatch, kind):
+    def bug(*_):
+        raise kind("ours")
+
+    place(**SMALL)
+    with monkeypatch.context() as patch:
+        patch.setattr(npy, "_skip", bug)
+        rescore(metrics=[GATE])
+    assert wa.read_scores(out / "model")[0].metrics[GATE].reason.code == "backend_failed"
+    assert rescore(metrics=[GATE]) == [GATE] and wa.read_scores(out / "model")[0].metrics[GATE].raw is not None
+
+
+def test_a_file_that_was_called_broken_is_read_again_by_other_readers(video, rescore, monkeypatch):
+    (sidecars(video) / "depth_valid_mask.npz").write_bytes(b"broken")
+    rescore()
+    monkeypatch.setattr(cache, "readers_fingerprint", lambda: "mended")
+    assert rescore() == [SCENE] and rescore() == []
 
 
 def test_a_smaller_manifest_keeps_a_copy_and_a_model_that_is_gone_is_named(

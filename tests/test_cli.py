@@ -169,5 +169,15 @@ def test_the_nightly_script(place, results, out, tmp_path):
     good = (out / "leaderboard.json").read_bytes()
     code, printed = nightly("--config", "absent.yaml")
     assert code == 2 and "absent.yaml" in printed and (out / "leaderboard.json").read_bytes() == good
+    away = tmp_path / "away"
+    (results / "b" / "annotations_vipe").rename(away)
+    shutil.copy(next((results / "a").glob("*.mp4")), results)
+    for _ in range(2):
+        code, printed = nightly()
+        assert code == 1 and "in no model's folder" in printed and "earlier scores are kept" in printed
+        assert json.loads((out / "leaderboard.json").read_bytes())["models"] == json.loads(good)["models"]
+    away.rename(results / "b" / "annotations_vipe")
+    next(results.glob("*.mp4")).unlink()
+    assert nightly() == (0, "")
     next((results / "b").glob("*.mp4")).write_bytes(b"broken")
     assert nightly()[0] == 1 and (out / "leaderboard.json").read_bytes() != good

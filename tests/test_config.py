@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from worldatlas_eval import UsageError, load_config
+from worldatlas_eval.core.loops import CAMERA_PATHS
 from worldatlas_eval.core.manifest import load_manifest
 from worldatlas_eval.core.normalization import Normalization
-from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ from support import GATE, sidecars
 from vipe_files import write_vipe
 
 import worldatlas_eval as wa
-from worldatlas_eval.run.plan import find_work
+from worldatlas_eval.run.plan import Inputs, find_work
 
 
 def found(results, manifest=None, vipe_results=None):
-    models = find_work(results, "memory_loop", manifest, None, vipe_results)
+    models = find_work(results, Inputs(manifest=manifest, vipe_results=vipe_results)).models
     return {model.name: [rollout.sample.sample_id for rollout in model.rollouts] for model in models}
 
 
@@ -30,10 +30,37 @@ def test_what_is_no_rollout_is_passed_over(results):
     assert found([results / "b" / "memory_loop"]) == {"b": ["x"]}
 
 
-def test_a_stray_video_does_not_hide_the_models_beside_it(results):
-    touch(results, "teaser.mp4", "a/memory-dolly_loop-1.mp4")
-    (model,) = find_work(results, "memory_loop", None, None, None)
-    assert model.name == "a" and "teaser.mp4" in model.notices[0]
+@pytest.mark.parametrize(
+    ("strays", "stems"),
+    [
+        (["teaser"], ["memory-dolly_loop-1"]),
+        (["memory-dolly_loop-1"], ["memory-dolly_loop-1"]),
+        (["x"], ["x", "y"]),
+        (["x", "y", "z"], ["x", "y"]),
+    ],
+)
+def test_stray_videos_do_not_hide_the_models_beside_them(results, strays, stems):
+    touch(results, *(f"{stem}.mp4" for stem in strays), *(f"{model}/{stem}.mp4" for model in "ab" for stem in stems))
+    work = find_work(results, Inputs())
+    assert [model.name for model in work.models] == ["a", "b"] and f"{strays[0]}.mp4" in work.alerts[0]
+    named = find_work(results, Inputs(model="mine"))
+    assert [row.sample.sample_id for row in named.models[0].rollouts] == strays and not named.alerts
+
+
+def test_a_models_own_subfolder_is_no_model(results):
+    touch(results, "x.mp4", "y.mp4", "previews/small.mp4")
+    assert found(results) == {"results": ["x", "y"]} and not find_work(results, Inputs()).alerts
+    touch(results, "previews/x.mp4")
+    assert found(results) == {"results": ["x", "y"]} and "--model results" in find_work(results, Inputs()).alerts[0]
+
+
+def test_a_name_that_cannot_be_used_costs_only_its_submission(results):
+    touch(results, "report/x.mp4", "Perfect/x.mp4", "perfect/x.mp4", "z/x.mp4")
+    work = find_work(results, Inputs())
+    assert [model.name for model in work.models] == ["perfect", "z"] and len(work.alerts) == 2
+    assert [model.name for model in find_work(results, Inputs(), ["Perfect"]).models] == ["Perfect", "z"]
+    with pytest.raises(wa.UsageError, match="cannot be a model's name"):
+        found(results / "report")
 
 
 def test_two_models_cannot_share_a_name(results):
@@ -45,7 +72,7 @@ def test_two_models_cannot_share_a_name(results):
 def test_accents_match_however_they_are_composed(results, tmp_path):
     touch(results, unicodedata.normalize("NFD", "café.mp4"))
     (tmp_path / "manifest").write_text('{"sample_id": "caf\\u00e9"}')
-    assert find_work(results, "memory_loop", tmp_path / "manifest", None, None)[0].rollouts[0].files
+    assert find_work(results, Inputs(manifest=tmp_path / "manifest")).models[0].rollouts[0].files
 
 
 def test_awkward_paths_links_and_read_only_folders(place, results, out):
@@ -74,8 +101,8 @@ def test_sidecars_beside_a_link_come_before_its_targets(place, results, out):
 
 def test_a_file_name_that_is_not_text_is_reported(results):
     touch(results, "x.mp4", os.fsdecode(b"\xff.mp4"))
-    (model,) = find_work(results, "memory_loop", None, None, None)
-    assert len(model.rollouts) == 1 and "Rename it" in model.notices[0]
+    work = find_work(results, Inputs())
+    assert len(work.models[0].rollouts) == 1 and "Rename it" in work.notices[0]
 
 
 def test_a_named_vipe_folder_serves_one_model_only(place, results, out, tmp_path):
@@ -88,3 +115,5 @@ def test_a_named_vipe_folder_serves_one_model_only(place, results, out, tmp_path
     shutil.copytree(results / "a", results / "b")
     with pytest.raises(wa.UsageError, match="no pose/ folder"):
         found(results, vipe_results=vipe)
+    work = find_work(results, Inputs(vipe_results=vipe.parent))
+    assert [model.vipe_results for model in work.models] == [str(vipe), None] and "for b in" in work.notices[0]

@@ -23,7 +23,7 @@ from worldatlas_eval.suites.memory_loop.suite import MEMORY_LOOP
 def test_task_means_coverage_and_bounds_by_hand(out):
     rows = [record(0, 0.8), record(1, 0.9, gate=0.0), record(2, 0.6, memory_scene_f1=None), record(3, 0.7, gate=None)]
     plant(out, "a", rows)
-    plant(out, "b", [record(4, 0.1)])
+    plant(out, "b", [record(number, 0.1, gate=None) for number in range(5)], manifest_order=1)
     row = wa.leaderboard(out).models[0]
     scene = row.metrics[SCENE]
     assert (scene.task_mean, scene.measured, scene.total, scene.suite_score) == (0.4, 2, 5, None)
@@ -37,8 +37,9 @@ def test_task_means_coverage_and_bounds_by_hand(out):
 
 def test_dropping_hard_samples_does_not_lift_a_model(out):
     plant_scores(out, "honest", [0.9, 0.9, 0.2, 0.2])
+    plant_scores(out, "weak", [0.1] * 4)
     plant_scores(out, "picky", [0.95, 0.95])
-    honest, picky = wa.leaderboard(out).models
+    honest, picky, _ = wa.leaderboard(out).models
     assert (honest.model, honest.suite_score) == ("honest", pytest.approx(0.55))
     assert (picky.rank, picky.memory_score, picky.complete) == (2, 0.95, False)
     assert honest.versus_next.shared_samples == 2
@@ -57,7 +58,8 @@ def test_intervals_agree_with_scipy_and_are_seeded(out):
     scores = np.random.default_rng(0).beta(2, 2, 120)
     plant_scores(out, "many", scores)
     plant_scores(out, "one", [0.5])
-    many, single = wa.leaderboard(out).models
+    plant_scores(out, "zero", 0 * scores)
+    many, single, _ = wa.leaderboard(out).models
     expected = stats.bootstrap([scores], np.mean, method="percentile", rng=0).confidence_interval
     assert many.memory_interval == pytest.approx(tuple(expected), abs=0.004)
     assert single.memory_interval is single.metrics[SCENE].interval is many.versus_next.interval is None
@@ -211,10 +213,10 @@ def test_the_published_schemas_are_current_and_fit_the_files(place, results, out
 def test_scores_stored_by_every_release_open_whole(folder, out):
     shutil.copytree(folder, out)
     for model in out.iterdir():
-        assert json.loads(msgspec.json.encode(wa.read_scores(model))) == lines(model / "scores.jsonl")
-        assert json.loads(msgspec.json.encode(wa.read_summary(model))) == json.loads(
-            (model / "summary.json").read_text()
-        )
+        opened = json.loads(msgspec.json.encode([*wa.read_scores(model), wa.read_summary(model)]))
+        stored = [*lines(model / "scores.jsonl"), json.loads((model / "summary.json").read_text())]
+        for now, then in zip(opened, stored, strict=True):
+            assert now == dict.fromkeys(now) | then  # a key that was added since is null
     for row in wa.leaderboard(out).models:
         assert row.memory_score == wa.read_summary(out / row.model).memory_score
     assert wa.report(out).index.exists()

@@ -30,6 +30,7 @@ from support import (
 )
 
 import worldatlas_eval as wa
+from worldatlas_eval.core.loops import CAMERA_PATHS
 from worldatlas_eval.core.registry import settings_keys
 from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.readers.frames import ArrayVideo
@@ -38,7 +39,6 @@ from worldatlas_eval.readers.video import Video
 from worldatlas_eval.rollout.frame_pass import FramePass, KeptFrames
 from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.suites.memory_loop.journey import trace_journey
-from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
 from worldatlas_eval.suites.memory_loop.metrics import half_life
 from worldatlas_eval.synthetic import Rollout
 from worldatlas_eval.synthetic.behaviours import estimated_poses

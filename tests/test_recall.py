@@ -8,6 +8,7 @@ import pytest
 from support import ALIGNED, RECALL, cli, decode, details, encode, lines, one, raw
 
 import worldatlas_eval as wa
+from worldatlas_eval.core.loops import CAMERA_PATHS
 from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.imaging.alignment import Visit, compare_visits
 from worldatlas_eval.imaging.overlays import Scenery
@@ -16,7 +17,6 @@ from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.rollout.evaluate import evaluate
 from worldatlas_eval.rollout.outcome import Request
 from worldatlas_eval.rollout.resources import Resources
-from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
 
 FLAWS = {"motion_blur": 0.02, "exposure_stops": 1, "warping": 0.004, "drift_degrees": 4, "position_noise": 0.01}
 

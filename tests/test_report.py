@@ -121,7 +121,7 @@ def test_moved_or_changed_files_are_said_and_never_drawn(place, results, out):
 
 def test_records_without_details_still_make_pages(out):
     plant_scores(out, "a", [0.5, 0.7])
-    plant_scores(out, "b", [0.2])
+    plant_scores(out, "b", [0.2, 0.2])
     assert "0.600" in wa.report(out).index.read_text()
 
 

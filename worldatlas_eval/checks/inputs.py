@@ -15,9 +15,9 @@ from worldatlas_eval.core.registry import all_networks, select_metrics
 from worldatlas_eval.core.sample import DEFAULT_SUITE
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.networks.weights import local_weights, named_file
-from worldatlas_eval.rollout.outcome import Request
+from worldatlas_eval.rollout.outcome import Request, unless_short
 from worldatlas_eval.run.jobs import Job, evaluated
-from worldatlas_eval.run.plan import Paths, Rollout, find_work, notices_of
+from worldatlas_eval.run.plan import Inputs, Paths, Rollout, find_work
 from worldatlas_eval.run.pool import Pool, PoolOptions
 
 
@@ -37,10 +37,11 @@ class ModelCheck(Struct, frozen=True):
 
 class Check(Struct, frozen=True):
     format: int
-    ok: bool  # false if any input is broken; absent input does not count
+    ok: bool  # false if any input is broken or there is an alert; absent input does not count
     metrics: list[str]
     models: list[ModelCheck]
     notices: list[str]
+    alerts: list[str]  # submissions that were passed over
 
     @property
     def problems(self) -> list[Problem]:
@@ -67,7 +68,8 @@ def check(
     settings = with_weights(load_config(config), dino_weights, texture_weights).settings
     selected = select_metrics(metrics, suite)
     names = tuple(metric.name for metric in selected)
-    models = find_work(results, suite, manifest, model, vipe_results)
+    work = find_work(results, Inputs(suite=suite, manifest=manifest, model=model, vipe_results=vipe_results))
+    models = work.models
     weight_notices, without_weights = _weights(selected, settings)
     jobs = [
         Job(one.name, Request(rollout.files, rollout.sample, settings, names, estimate_poses, check_only=True))
@@ -76,7 +78,7 @@ def check(
         if rollout.files
     ]
     with Pool(options, len(jobs)) as pool:
-        running = pool.each(lambda job, pool: evaluated(job.request, pool), jobs)
+        running = pool.each(lambda job, pool: unless_short(evaluated(job.request, pool), job.request), jobs)
         found = {(job.model, job.request.sample.sample_id): one for job, one in reported(running, len(jobs), progress)}
 
     def checked(model_name: str, rollout: Rollout) -> SampleCheck:
@@ -93,8 +95,8 @@ def check(
         ModelCheck(one.name, str(one.folder), [checked(one.name, row) for row in one.rollouts], one.unmatched_videos)
         for one in models
     ]
-    ok = not any(any_failure(sample.problems) for one in checks for sample in one.samples)
-    return Check(FORMAT, ok, list(names), checks, [*notices_of(models), *weight_notices])
+    ok = not work.alerts and not any(any_failure(sample.problems) for one in checks for sample in one.samples)
+    return Check(FORMAT, ok, list(names), checks, work.notices + weight_notices, work.alerts)
 
 
 def _weights(metrics: list[Metric], settings: Settings) -> tuple[list[str], dict[str, Reason]]:

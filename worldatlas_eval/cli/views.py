@@ -15,6 +15,7 @@ from worldatlas_eval.core.numbers import number, percent, span
 from worldatlas_eval.core.outdir import AUDIT_FILE
 from worldatlas_eval.core.records import Summary
 from worldatlas_eval.core.registry import all_networks, all_suites, metrics_of, suite_named, title_of
+from worldatlas_eval.core.words import count
 from worldatlas_eval.results import tables
 from worldatlas_eval.results.store import pretty_json
 from worldatlas_eval.results.tables import TextTable
@@ -31,10 +32,6 @@ if TYPE_CHECKING:
 FAILURES_SHOWN = 10
 
 
-def _count(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def _show(listed: Iterable[TextTable]) -> None:
     for table in listed:
         if len(table.columns) > 1:
@@ -42,7 +39,11 @@ def _show(listed: Iterable[TextTable]) -> None:
 
 
 def _show_problems(
-    problems: Sequence[Problem], notices: Sequence[str], write: Callable[[str, str], None], absent_shown: int = 1
+    problems: Sequence[Problem],
+    notices: Sequence[str],
+    write: Callable[[str, str], None],
+    absent_shown: int = 1,
+    alerts: Sequence[str] = (),
 ) -> None:
     """Each reason code once, with its first few distinct messages."""
     by_code: dict[str, list[Problem]] = defaultdict(list)
@@ -51,7 +52,7 @@ def _show_problems(
             by_code[problem.code].append(problem)
     for code, listed in by_code.items():
         failure = listed[0].is_failure
-        rollouts = _count(len({(problem.model, problem.sample_id) for problem in listed}), "rollout")
+        rollouts = count(len({(problem.model, problem.sample_id) for problem in listed}), "rollout")
         metrics = ", ".join(dict.fromkeys(title_of(name) for problem in listed for name in problem.metrics))
         write(f"\n{code}: {rollouts} ({metrics})", "red" if failure else "yellow")
         messages = list(dict.fromkeys(problem.message for problem in listed))
@@ -62,6 +63,8 @@ def _show_problems(
             write(f"  ... and {len(messages) - shown} more.", "dim")
     for notice in notices:
         write(f"\n{notice}", "yellow")
+    for alert in alerts:
+        write(f"\n{alert}", "red")
 
 
 def show_metrics() -> None:
@@ -95,10 +98,14 @@ def _show_summaries(summaries: Mapping[str, Summary]) -> None:
 def show_run(run: ScoreRun) -> None:
     summaries = run.summaries
     if summaries:
-        _show_summaries(summaries)
+        durations = dict.fromkeys(one.duration for one in summaries.values())
+        for duration in durations:
+            if len(durations) > 1:
+                say(f"\nSamples of {duration}", "bold underline")
+            _show_summaries({name: one for name, one in summaries.items() if one.duration == duration})
     sys.stdout.flush()
-    _show_problems(run.problems, run.notices, tell)
-    say(f"\nScored {_count(run.computed, 'rollout')}, and reused {run.reused} from the cache.")
+    _show_problems(run.problems, run.notices, tell, alerts=run.alerts)
+    say(f"\nScored {count(run.computed, 'rollout')}, and reused {run.reused} from the cache.")
     if summaries:
         say(f"Scores are in {run.out / (next(iter(summaries)) if len(summaries) == 1 else '<model>')}/scores.jsonl")
     else:
@@ -125,7 +132,7 @@ def show_check(check: Check) -> None:
         for (model, ready), ids in groups.items()
     ]
     show_table("What can be scored", ["Model", "Sample", "Metric"], rows)
-    _show_problems(check.problems, check.notices, say, absent_shown=3)
+    _show_problems(check.problems, check.notices, say, absent_shown=3, alerts=check.alerts)
     say("\nNothing is broken." if check.ok else "\nSome input is broken. --json lists every sample.")
 
 
@@ -142,7 +149,8 @@ def print_json(value: object) -> None:
 
 def show_leaderboard(board: Leaderboard, out: Path) -> None:
     _show(tables.main_tables(board))
-    if board.changes == []:
+    _show_problems([], [note for one in board.every_duration for note in one.notes], say)
+    if all(one.changes == [] for one in board.every_duration):
         say("\nNothing moved since the last refresh.")
     say(f"\nWrote {out / 'leaderboard'}.json, .csv and .md.")
 
@@ -163,7 +171,7 @@ def show_audit(audit: Audit, out: Path) -> None:
 def show_verification(verification: Verification) -> None:
     for drift in verification.drifts:
         say(f"{drift.model}, {drift.sample_id}, {drift.metric}: {drift.message}", "red")
-    say(f"{len(verification.drifts)} of {_count(verification.checked, 'score')} drifted.")
+    say(f"{len(verification.drifts)} of {count(verification.checked, 'score')} drifted.")
     if verification.drifts:
         say("If the files were meant to change or move, run `score` and then `audit` again.")
 

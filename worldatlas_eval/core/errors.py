@@ -11,7 +11,9 @@ ReasonCode: TypeAlias = Literal[
     "missing_intrinsics",
     "missing_depth",
     "missing_actions",
+    "missing_reference",
     "short_track",
+    "short_video",
     "invalid_input",
     "ambiguous_input",
     "unsupported_camera",
@@ -26,6 +28,8 @@ ReasonCode: TypeAlias = Literal[
     "too_little_overlap",
     "tracking_lost",
     "no_decay",
+    "no_revisit",
+    "no_motion",
     "not_scored",
 ]
 BROKEN_INPUT: frozenset[ReasonCode] = frozenset(
@@ -35,7 +39,16 @@ BROKEN_INPUT: frozenset[ReasonCode] = frozenset(
 TRANSIENT: frozenset[ReasonCode] = frozenset({"backend_unavailable", "backend_failed", "worker_failed", "read_failed"})
 FAILURES = BROKEN_INPUT | TRANSIENT
 NOTHING_TO_MEASURE: frozenset[ReasonCode] = frozenset(
-    {"too_few_frames", "too_few_matches", "too_few_points", "too_little_overlap", "tracking_lost", "no_decay"}
+    {
+        "too_few_frames",
+        "too_few_matches",
+        "too_few_points",
+        "too_little_overlap",
+        "tracking_lost",
+        "no_decay",
+        "no_revisit",
+        "no_motion",
+    }
 )
 
 

@@ -23,7 +23,16 @@ SCORES_FILE = "scores.jsonl"
 SUMMARY_FILE = "summary.json"
 AUDIT_FILE = "audit.json"
 REPORT_FOLDER = "report"
-RESERVED_NAMES = (REPORT_FOLDER, AUDIT_FILE, "leaderboard.json", "leaderboard.csv", "leaderboard.md")
+SUPERSEDED_FOLDER = "superseded"
+RESERVED_NAMES = (
+    REPORT_FOLDER,
+    SUPERSEDED_FOLDER,
+    AUDIT_FILE,
+    "nightly.log",
+    "leaderboard.json",
+    "leaderboard.csv",
+    "leaderboard.md",
+)
 ABANDONED_AFTER_SECONDS = 24 * 3600
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Generic, Literal, TypeAlias, TypeVar
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import Meta, Struct
 
 from worldatlas_eval.core.errors import ReasonCode
 from worldatlas_eval.core.sample import Sample
@@ -39,6 +39,8 @@ class Record(Sample, Generic[Details], frozen=True, kw_only=True):
     model: str
     prediction_path: Annotated[str | None, Meta(description="The video, or null if there is not exactly one.")] = None
     prediction_sha256: str | None = None
+    video_frames: int | None = None
+    video_seconds: float | None = None
     estimated_poses: Annotated[bool, Meta(description="Whether the track was estimated from the video.")] = False
     config_fingerprint: Annotated[str | None, Meta(description="That of the summary written with this line.")] = None
     metrics: dict[str, MetricResult[Details]]
@@ -92,4 +94,11 @@ class Summary(Struct, frozen=True, kw_only=True):
     results_folder: str
     vipe_results: str | None
     unmatched_videos: list[str]
-    named_folder: Annotated[str, Meta(description="The RESULTS in which results_folder was found.")] | UnsetType = UNSET
+    named_folder: Annotated[str | None, Meta(description="The RESULTS in which results_folder was found.")] = None
+    duration: Annotated[str | None, Meta(description="The samples that these aggregates are of, such as 60s.")] = None
+    manifest_order: Annotated[
+        int | None, Meta(description="Null without a manifest. The highest in OUT marks the latest manifest.")
+    ] = None
+    carried_over: Annotated[
+        list[str] | None, Meta(description="Samples that keep earlier scores, because some of their files are away.")
+    ] = None

@@ -5,6 +5,7 @@ import re
 import msgspec
 
 DEFAULT_SUITE = "memory_loop"
+SEED_SUFFIX = re.compile(r"[-_]seed[-_]?(\d{1,18})$")
 CLOUD_KEYS = ("observation_point_cloud_path", "revisit_point_cloud_path")
 
 
@@ -23,10 +24,18 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     camera_path: tuple[str, ...] | None = None
     observation_point_cloud_path: str | None = None
     revisit_point_cloud_path: str | None = None
+    duration_bucket: str | None = None
+    seed: int | None = None
+    step: int | None = None  # of training
 
     @property
     def stem(self) -> str:
         return self.prediction_stem or self.sample_id
+
+
+def cluster_of(sample_id: str) -> str:
+    """The id without its seed. Seeds of one scene are not independent, so intervals and tests take them together."""
+    return SEED_SUFFIX.sub("", sample_id)
 
 
 def sample_of(record: Sample) -> Sample:

@@ -27,6 +27,7 @@ class Settings:
     crop: Crop | None
     ignore_overlays: bool
     refuse_wrong_tracks: bool
+    refuse_short_videos: bool
 
     def __post_init__(self) -> None:
         if self.crop and max(self.crop[0] + self.crop[2], self.crop[1] + self.crop[3]) > 0.9:

@@ -20,7 +20,7 @@ from worldatlas_eval.results import store
 from worldatlas_eval.results.aggregate import ScoreTable
 from worldatlas_eval.results.audit import DEFAULT_CASES, Audit, pick_cases, stored_audit
 from worldatlas_eval.results.leaderboard import stored_leaderboard
-from worldatlas_eval.results.ranking import rank_models
+from worldatlas_eval.results.ranking import Leaderboard, divisions_of, rank_models
 from worldatlas_eval.run.pool import PoolOptions
 
 PICTURE_CHOICES = ("some", "all", "none")
@@ -105,27 +105,34 @@ def _overview_pages(
     stored = stored_leaderboard(folder)
     suite = models[0].suite
     rank_by = stored.ranked_by if stored and any(stored.ranked_by in one.records[0].metrics for one in models) else None
-    board = rank_models(models, stored.seed if stored else 0, rank_by=rank_by)
-    current = stored and (stored.models, stored.provisional) == (board.models, board.provisional)
-    rows = {row.model: row for row in board.provisional} | {row.model: row for row in board.models}
-    official = {row.model for row in board.models}
-    order = dict.fromkeys(row.model for row in board.models + board.provisional)
-    tables = {one.name: ScoreTable(suite, one.records, one.name not in official) for one in models}
-    passing = {name: list(compress(tables[name].records, tables[name].gates)) for name in order}
-    charts = suite.charts.draw(passing) if suite.charts else {}
-    shared = {"board": board, "charts": charts, "official": official}
+    whole = rank_models(models, stored.seed if stored else 0, rank_by=rank_by)
+    if stored and _standings(stored) == _standings(whole):
+        whole = stored  # it also says what moved
+    boards = {row.model: board for board in reversed(whole.every_duration) for row in board.models + board.provisional}
+    rows = {
+        row.model: row
+        for board in whole.every_duration
+        for row in board.provisional + board.models
+        if boards[row.model] is board
+    }
+    official = {row.model for board in whole.every_duration for row in board.models if boards[row.model] is board}
+    order = dict.fromkeys(row.model for board in whole.every_duration for row in board.models + board.provisional)
+    counted = {name: records for one in reversed(divisions_of(models)) for name, records in one.records.items()}
+    tables = {name: ScoreTable(suite, counted[name], name not in official) for name in order}
+    passing = {name: list(compress(table.records, table.gates)) for name, table in tables.items()}
+    shared = {"charts": suite.charts.draw(passing) if suite.charts else {}, "official": official}
 
-    changes = stored.changes if stored and current else None
     moved = sum(rollout.video_moved for listed in by_model.values() for rollout in listed)
     ordered = [rows[name] for name in order]
     config = models[0].summary.config.name
     yield (
         "index.html",
-        render("index.html", "index.html", suite, changes=changes, moved=moved, rows=ordered, config=config, **shared),
+        render("index.html", "index.html", suite, whole=whole, moved=moved, rows=ordered, config=config, **shared),
     )
     by_key = {(one.model, one.record.sample_id): one for listed in by_model.values() for one in listed}
     yield "audit.html", render("audit.html", "audit.html", suite, audit=audit, rollouts=by_key)
     for model in models:
+        board = boards[model.name]
         ranked_by = board.ranked_by if model.name in official else board.provisional_ranked_by
         score_title = title_of(ranked_by) if ranked_by else f"{suite.title} score"
         page, context = f"{model_folder(model.name)}/index.html", {"row": rows[model.name], "summary": model.summary}
@@ -135,6 +142,10 @@ def _overview_pages(
                 "model.html", page, suite, score_title=score_title, rollouts=by_model[model.name], **context, **shared
             ),
         )
+
+
+def _standings(whole: Leaderboard) -> list[object]:
+    return [(board.duration, board.models, board.provisional, board.notes) for board in whole.every_duration]
 
 
 def _notices(by_model: dict[str, list[ShownRollout]]) -> Iterator[str]:

@@ -20,7 +20,7 @@ def named_folders(summary: Summary, more: Iterable[str | Path]) -> list[Path]:
     # One that lies inside the submission may be the submitter's link.
     if summary.vipe_results and not Path(summary.vipe_results).is_relative_to(folder):
         named.append(summary.vipe_results)
-    if isinstance(summary.named_folder, str):
+    if summary.named_folder:
         return [Path(os.path.realpath(path)) for path in (summary.named_folder, *named)]
     # Without a record of what was named, the model's own folder may be a link too.
     return [Path(os.path.realpath(folder.parent), folder.name), *(Path(os.path.realpath(path)) for path in named)]

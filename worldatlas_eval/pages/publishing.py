@@ -12,6 +12,8 @@ REASONS: dict[ReasonCode, str] = {
     "missing_intrinsics": "The poses came with no camera intrinsics.",
     "missing_depth": "The video came with no depth.",
     "missing_actions": "Nothing says which actions were commanded.",
+    "missing_reference": "There is no reference video to compare it with.",
+    "short_video": "The video is far shorter than its sample.",
     "short_track": "The poses stop too early to tell whether the camera came back.",
     "invalid_input": "A file is damaged, or disagrees with another.",
     "ambiguous_input": "The files can be read in more than one way.",
@@ -27,6 +29,8 @@ REASONS: dict[ReasonCode, str] = {
     "too_little_overlap": "The two visits saw too little of the same things.",
     "tracking_lost": "The camera could not be followed through the video.",
     "no_decay": "There is no steady fall with time to measure.",
+    "no_revisit": "Neither the command nor the reference video comes back to an earlier view.",
+    "no_motion": "No such motion was commanded, and none was made.",
     "not_scored": "No run has scored it yet.",
 }
 

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from worldatlas_eval.core.numbers import number, percent, span
 from worldatlas_eval.core.registry import all_metrics, title_of
+from worldatlas_eval.core.words import count
 
 
 @cache
@@ -21,7 +22,7 @@ def environment(folder: Path) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    found.filters |= {"number": number, "percent": percent, "span": span, "title_of": title_of}
+    found.filters |= {"number": number, "percent": percent, "span": span, "title_of": title_of, "count_of": count}
     found.globals["METRICS"] = all_metrics()
     return found
 

@@ -52,7 +52,10 @@ def _read_through_open3d(path: Path) -> Array:
     as_text = re.search(rb"^(?:format|DATA) ascii", content[: header_end.end()], re.MULTILINE)
     cut_short = as_text and content[header_end.end() :].strip().count(b"\n") + 1 < count
     open3d = import_open3d()
-    with reading(path, "a point cloud", limits.ARRAY_BYTES), redirect_stdout(io.StringIO()) as printed:
+    with (
+        reading(path, "a point cloud", limits.ARRAY_BYTES, also=(RuntimeError,)),
+        redirect_stdout(io.StringIO()) as printed,
+    ):
         points = np.asarray(open3d.io.read_point_cloud(str(path), format=path.suffix[1:].lower()).points)
     if cut_short or "failed" in printed.getvalue() or len(points) != count:
         raise invalid(path, f"truncated or damaged: it does not hold the {count} points that its header gives.")

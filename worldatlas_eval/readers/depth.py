@@ -113,7 +113,10 @@ class _ExrZip:
     def maps(self, rows: Sequence[int]) -> Iterator[Floats]:
         import OpenEXR
 
-        with reading(self.path, self.WHAT, limits.STACK_BYTES), zipfile.ZipFile(self.path) as archive:
+        with (
+            reading(self.path, self.WHAT, limits.STACK_BYTES, also=(RuntimeError,)),
+            zipfile.ZipFile(self.path) as archive,
+        ):
             for frame in self._frames[rows].tolist():
                 entry = self._entries[frame]
                 limits.require_within(self.path, entry.file_size, limits.ARRAY_BYTES, f"bytes in {entry.filename}")

@@ -2,13 +2,19 @@
 
 import json
 import stat
+import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from worldatlas_eval.core import limits
 from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.outdir import short_hash
+
+_PARSERS = sys.stdlib_module_names | {"av", "numpy", "isal", "open3d"}
 
 
 def invalid(path: Path, problem: str) -> NotApplicable:
@@ -22,8 +28,8 @@ def count_mismatch(path: Path, count: int, other_path: Path, other_count: int) -
 
 
 @contextmanager
-def reading(path: Path, what: str, max_bytes: int) -> Iterator[None]:
-    """Wraps the library calls that parse `path`, which should be `what`."""
+def reading(path: Path, what: str, max_bytes: int, also: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    """Wraps the library calls that parse `path`, which should be `what`. `also` is how a compiled one complains."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -40,8 +46,18 @@ def reading(path: Path, what: str, max_bytes: int) -> Iterator[None]:
         if isinstance(error, OSError) and type(error).__module__ == "builtins" and error.errno not in (None, 22):
             link = " It is a link to a file that is not there." if path.is_symlink() and not path.exists() else ""
             raise NotApplicable("read_failed", f"{path}: {error.strerror}.{link}") from error
+        if _is_ours(error) and not isinstance(error, also):
+            raise
         cause = str(getattr(error, "strerror", None) or error or type(error).__name__)
         raise invalid(path, f"cannot be read as {what}: {cause[:200].rstrip('.')}.") from error
+
+
+def _is_ours(error: Exception) -> bool:
+    """A bug is not the file's fault. It is one of Python's own kinds of error, and no parser raised it."""
+    if type(error).__module__ != "builtins" or isinstance(error, ValueError | EOFError | OSError | OverflowError):
+        return False
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _PARSERS
 
 
 def read_json(path: Path) -> Any:
@@ -53,3 +69,8 @@ def read_json_object(path: Path) -> dict[str, Any]:
     if not isinstance(content := read_json(path), dict):
         raise invalid(path, "expected a JSON object.")
     return content
+
+
+@cache
+def readers_fingerprint() -> str:
+    return short_hash(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))

@@ -2,12 +2,14 @@
 
 import os
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.sample import is_plain_name
+from worldatlas_eval.core.words import some
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm")
 SIDECAR_FOLDERS = ("annotations_vipe", "vipe_results", "vipe", "rgb", "actions")
@@ -27,6 +29,7 @@ class ModelFolder:
     path: Path
     videos: dict[str, list[str]]  # by stem; more than one is a conflict
     notices: list[str] = field(default_factory=list)
+    alerts: list[str] = field(default_factory=list)  # notices of a layout that may hide a model's videos
     named_folder: str = ""  # the RESULTS that it was found in
 
 
@@ -35,8 +38,10 @@ def comparable(stem: str) -> str:
     return unicodedata.normalize("NFC", stem)
 
 
-def find_models(results: Sequence[Path], suite: str, stems: Collection[str] | None) -> list[ModelFolder]:
-    """The models under each results folder. `stems` are the manifest's, if there is one."""
+def find_models(
+    results: Sequence[Path], suite: str, stems: Collection[str] | None, one_model: bool = False
+) -> list[ModelFolder]:
+    """The models under each results folder. `stems` are the manifest's. `one_model` says that there is only one."""
     models: dict[Path, ModelFolder] = {}
     for folder in results:
         if not is_plain_name(os.path.abspath(folder).replace(os.sep, " ")):
@@ -44,14 +49,14 @@ def find_models(results: Sequence[Path], suite: str, stems: Collection[str] | No
         if not os.path.isdir(folder):
             problem = "is not a folder; name the folder that holds it" if os.path.exists(folder) else "does not exist"
             raise UsageError(f"{folder} {problem}.\n\n{EXPECTED_LAYOUT}")
-        found = _models_in(Path(os.path.abspath(folder)), suite, stems)
+        found = _models_in(Path(os.path.abspath(folder)), suite, stems, one_model)
         if not found:
             raise UsageError(f"No videos found in {folder.absolute()}.\n\n{EXPECTED_LAYOUT}")
         models |= {model.path: replace(model, named_folder=os.path.abspath(folder)) for model in found}
     return list(models.values())
 
 
-def _models_in(folder: Path, suite: str, stems: Collection[str] | None) -> list[ModelFolder]:
+def _models_in(folder: Path, suite: str, stems: Collection[str] | None, one_model: bool) -> list[ModelFolder]:
     own = _model(folder, suite)
     names = sorted(entry.name for entry in _entries(folder) if _may_hold_a_model(entry, suite))
     inner = [model for name in names if (model := _model(folder / name, suite, strict=False)).videos or model.notices]
@@ -62,22 +67,36 @@ def _models_in(folder: Path, suite: str, stems: Collection[str] | None) -> list[
         for name in hidden
         if name != "_conditioning" and _model(folder / name, suite, strict=False).videos
     ]
-
-    def rollouts(model: ModelFolder) -> bool:
-        return any(stem in stems if stems is not None else stem.startswith("memory-") for stem in model.videos)
-
-    # A stray video beside the models' folders must not hide them.
-    if own.videos and (rollouts(own) or not any(map(rollouts, inner))):
-        own.notices += [f"{model.path} was passed over: its parent has videos of its own." for model in inner]
-        return [own]
     unreadable = [notice for model in inner if not model.videos for notice in model.notices]
     inner = [model for model in inner if model.videos]
+    if own.videos and (one_model or _is_the_model(own, inner, stems)):
+        for model in inner:
+            alike = not one_model and (model.videos.keys() & own.videos.keys() or _rollouts(model, stems))
+            advice = f" If it is a model, move them into a folder. If not, add --model {own.name}." if alike else ""
+            notice = f"{model.path} was passed over: its parent has videos of its own.{advice}"
+            (own.alerts if alike else own.notices).append(notice)
+        return [own]
     if inner:
-        strays = [
-            f"{path} was passed over: it is in no model's folder." for paths in own.videos.values() for path in paths
-        ]
-        inner[0].notices += unreadable + strays + skipped
+        inner[0].notices += skipped
+        inner[0].alerts += unreadable
+        if strays := sorted(os.path.basename(path) for paths in own.videos.values() for path in paths):
+            inner[0].alerts.append(
+                f"{folder} has videos that are in no model's folder, and were passed over: {some(strays)}. Move them. "
+                "If they are the model to score, add --model NAME."
+            )
     return inner
+
+
+def _rollouts(model: ModelFolder, stems: Collection[str] | None) -> int:
+    return sum(stem in stems if stems is not None else stem.startswith("memory-") for stem in model.videos)
+
+
+def _is_the_model(own: ModelFolder, inner: Sequence[ModelFolder], stems: Collection[str] | None) -> bool:
+    """For a folder with videos both in it and below it. Stray videos beside models' folders must not hide them."""
+    if not inner or bool(_rollouts(own, stems)) != any(_rollouts(model, stems) for model in inner):
+        return not inner or bool(_rollouts(own, stems))
+    shared = Counter(stem for model in inner for stem in model.videos).most_common(1)[0][1] > 1
+    return not shared and len(own.videos) >= max(2, *(len(model.videos) for model in inner))
 
 
 def _may_hold_a_model(entry: os.DirEntry[str], suite: str) -> bool:

@@ -4,14 +4,18 @@ import copy
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Self
 
+import numpy as np
 from msgspec import Raw
 
+from worldatlas_eval.core.arrays import Floats
+from worldatlas_eval.core.errors import NOTHING_TO_MEASURE
 from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.records import MetricResult, MetricSummary, Record
 from worldatlas_eval.core.registry import all_metrics
+from worldatlas_eval.core.sample import cluster_of
 from worldatlas_eval.core.suite import Suite
 
 
@@ -22,10 +26,13 @@ class ScoreTable:
     experimental metrics. A provisional table counts every row.
     """
 
-    def __init__(self, suite: Suite, records: Sequence[Record[Raw]], provisional: bool = False) -> None:
+    def __init__(
+        self, suite: Suite, records: Sequence[Record[Raw]], provisional: bool = False, metrics: Iterable[str] = ()
+    ) -> None:
+        """`metrics` are listed even if no record has them."""
         self.suite, self.records, self.provisional = suite, records, provisional
         self.headline = suite.provisional.headline if provisional and suite.provisional else suite.headline
-        self.metrics = list(dict.fromkeys(name for record in records for name in record.metrics))
+        self.metrics = list(dict.fromkeys([*metrics, *(name for record in records for name in record.metrics)]))
         self.gates = [self._gate(record) for record in records]
         self.scores = cache(self._scores)
         self.task_scores = cache(self._task_scores)
@@ -42,7 +49,7 @@ class ScoreTable:
         part = copy.copy(self)
         part.records, part.gates = [self.records[row] for row in rows], [self.gates[row] for row in rows]
         part.scores = cache(lambda metric: list(map(self.scores(metric).__getitem__, rows)))
-        part.task_scores = cache(part._task_scores)
+        part.task_scores = cache(lambda metric: list(map(self.task_scores(metric).__getitem__, rows)))
         return part
 
     def is_experimental(self, metric: str) -> bool:
@@ -64,10 +71,29 @@ class ScoreTable:
 
     def _task_scores(self, metric: str) -> list[float | None]:
         """0 where the gate failed, the score where it passed, and unknown otherwise."""
-        if not _is_gated(metric):
+        if not _is_gated(metric) or self._never_had_input(metric):
             return self.scores(metric)
         rows = zip(self.gates, self.scores(metric), strict=True)
         return [None if gate is None else score if gate else 0.0 for gate, score in rows]
+
+    def _never_had_input(self, metric: str) -> bool:
+        """Then the zeros of failed gates would be all that is known, and would pass for the metric's value."""
+        return all(
+            not one or (one.reason and one.reason.code not in NOTHING_TO_MEASURE) for one in self._results(metric)
+        )
+
+    def columns(self, metrics: Sequence[str]) -> Floats:
+        """(samples, metrics) task scores, with NaN where one is unknown."""
+        return np.array([self.task_scores(metric) for metric in metrics], np.float64).T
+
+    def per_sample(self, metrics: Sequence[str]) -> dict[str, float]:
+        """Each sample's mean of these task scores, where all of it is known."""
+        scores = zip(self.records, self.columns(metrics).mean(axis=1).tolist(), strict=True)
+        return {record.sample_id: score for record, score in scores if not math.isnan(score)}
+
+    @cached_property
+    def clusters(self) -> list[str]:
+        return [cluster_of(record.sample_id) for record in self.records]
 
     def gate_rate(self) -> float | None:
         return mean(self.gates) if self.suite.gate else None

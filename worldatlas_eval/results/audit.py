@@ -15,6 +15,7 @@ from worldatlas_eval.core.records import FORMAT, Record, Status
 from worldatlas_eval.core.sample import Sample, sample_of
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.results import store
+from worldatlas_eval.results.ranking import divisions_of
 from worldatlas_eval.results.superseded import replace_documents
 
 DEFAULT_CASES = 6
@@ -80,10 +81,11 @@ def stored_audit(folder: OutDir) -> Audit | None:
 
 
 def pick_cases(models: Sequence[store.StoredModel], most: int = DEFAULT_CASES) -> Audit:
-    by_sample: dict[str, list[tuple[str, Record[Raw]]]] = defaultdict(list)
-    for model in models:
-        for record in model.records:
-            by_sample[record.sample_id].append((model.name, record))
+    by_sample: dict[tuple[str, str], list[tuple[str, Record[Raw]]]] = defaultdict(list)
+    for division in divisions_of(models):
+        for name, records in division.records.items():
+            for record in records:
+                by_sample[division.duration, record.sample_id].append((name, record))
     suite = models[0].suite
     metrics = dict.fromkeys(metric for model in models for record in model.records for metric in record.metrics)
     cases = {
@@ -94,7 +96,8 @@ def pick_cases(models: Sequence[store.StoredModel], most: int = DEFAULT_CASES) -
     }
     chosen = [case for listed in cases.values() for case in listed]
     involved = {side.model for case in chosen for side in (case.higher, case.lower)}
-    samples = [sample_of(by_sample[sample_id][0][1]) for sample_id in sorted({case.sample_id for case in chosen})]
+    by_id = {sample_id: rows[0][1] for (_, sample_id), rows in by_sample.items()}
+    samples = [sample_of(by_id[sample_id]) for sample_id in sorted({case.sample_id for case in chosen})]
     provenance = {
         model.name: Provenance(made.results_folder, made.vipe_results, made.precision, made.config.settings)
         for model in models

@@ -44,9 +44,16 @@ def stored_leaderboard(folder: OutDir) -> Leaderboard | None:
     return None
 
 
-def as_csv(board: Leaderboard) -> str:
-    rows = [_csv_row(row, "official", board.ranked_by) for row in board.models]
-    rows += [_csv_row(row, "provisional", board.provisional_ranked_by) for row in board.provisional]
+def as_csv(whole: Leaderboard) -> str:
+    rows = [
+        _csv_row(row, table, ranked_by) | {"duration": _csv_text(board.duration or "")}
+        for board in whole.every_duration
+        for table, ranked, ranked_by in (
+            ("official", board.models, board.ranked_by),
+            ("provisional", board.provisional, board.provisional_ranked_by),
+        )
+        for row in ranked
+    ]
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
     writer.writeheader()
@@ -89,4 +96,6 @@ def as_markdown(board: Leaderboard) -> str:
         rows.insert(1, ["---"] * len(table.columns))
         lines += ["", f"## {table.title}", "", *(f"| {' | '.join(row)} |" for row in rows)]
         lines += ["", table.note.replace("*", r"\*")] if table.note else []
+    if notes := [note for one in board.every_duration for note in one.notes]:
+        lines += ["", "## Notes", "", *(f"- {_markdown_text(note)}" for note in notes)]
     return "\n".join(lines) + "\n"

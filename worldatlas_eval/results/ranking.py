@@ -9,12 +9,15 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from worldatlas_eval.core.arrays import Floats
+from worldatlas_eval.core.durations import USUAL_DURATION
 from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.records import FORMAT, MetricSummary
 from worldatlas_eval.core.registry import full_name
+from worldatlas_eval.core.sample import cluster_of
+from worldatlas_eval.core.words import count, some
 from worldatlas_eval.results import uncertainty
 from worldatlas_eval.results.aggregate import ScoreTable, split_tables
+from worldatlas_eval.results.divisions import Division, LeftOut, Twins, divide
 from worldatlas_eval.results.store import StoredModel
 
 BREAKDOWNS = ("loop", "style", "environment", "scene")
@@ -47,6 +50,7 @@ class Comparison(Struct, frozen=True):
     interval: Interval
     p_value: Annotated[float | None, Meta(description="Two-sided sign-flip permutation test.")]
     different: Annotated[bool, Meta(description="The interval excludes 0, and p is under 0.05.")]
+    shared_clusters: Annotated[int | None, Meta(description="shared_samples, with a scene's seeds as one.")] = None
 
 
 class RankedModel(Struct, frozen=True, kw_only=True):
@@ -94,7 +98,7 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
 
     format: int
     suite: str
-    total: Annotated[int, Meta(description="The number of sample ids over all the models.")]
+    total: Annotated[int, Meta(description="N: the manifest's samples, or those that most models have.")]
     seed: int
     resamples: int
     ranked_by: Annotated[str | None, Meta(description="A metric, or null for the memory score.")] = None
@@ -107,43 +111,77 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
         list[Change] | None, Meta(description="What moved when the leaderboard last changed. Null for the first.")
     ]
     protocol: dict[str, Any]
+    duration: Annotated[str | None, Meta(description="The length of the samples that are ranked here.")] = None
+    left_out: list[LeftOut] = []
+    identical_videos: list[Twins] = []
+    notes: Annotated[list[str], Meta(description="What to know about the samples behind the ranking.")] = []
+    other_durations: "list[Leaderboard]" = []
+
+    @property
+    def every_duration(self) -> "list[Leaderboard]":
+        return [self, *self.other_durations]
+
+
+def divisions_of(models: Sequence[StoredModel]) -> list[Division]:
+    return divide({one.name: one.records for one in models}, {one.name: one.summary.manifest_order for one in models})
 
 
 def rank_models(
     models: Sequence[StoredModel], seed: int = 0, previous: Leaderboard | None = None, rank_by: str | None = None
 ) -> Leaderboard:
-    suite, groups = models[0].suite, _groups(models)
-    total = len({record.sample_id for model in models for record in model.records})
     stored_metrics = dict.fromkeys(metric for model in models for metric in model.records[0].metrics)
     rank_by = None if rank_by is None else full_name(rank_by, stored_metrics)
-    official, provisional = split_tables(suite, {model.name: model.records for model in models})
+    earlier = {board.duration or USUAL_DURATION: board for board in previous.every_duration} if previous else {}
+    first, *others = (
+        _with_changes(_rank_division(models, division, seed, rank_by), earlier.get(division.duration))
+        for division in divisions_of(models)
+    )
+    return msgspec.structs.replace(first, other_durations=others)
+
+
+def _rank_division(models: Sequence[StoredModel], division: Division, seed: int, rank_by: str | None) -> Leaderboard:
+    suite, groups = models[0].suite, _groups(division)
+    official, provisional = split_tables(suite, division.records)
     provisional_by = rank_by
     if suite.provisional and not rank_by:
         usual = suite.provisional.ranked_by
         provisional_by = usual if any(usual in table.metrics for table in provisional.values()) else None
-    board = Leaderboard(
+    notes = division.notes() + [
+        f"{one.name}: the scores of {count(len(kept), 'sample')} are from files that are now away: {some(kept)}"
+        for one in models
+        if one.name in division.records and (kept := one.summary.carried_over)
+    ]
+    return Leaderboard(
         format=FORMAT,
         suite=suite.name,
-        total=total,
+        total=len(division.expected) or sum(map(len, division.records.values())),
         seed=seed,
         resamples=uncertainty.RESAMPLES,
         ranked_by=rank_by,
         provisional_ranked_by=provisional_by,
-        models=_ranked(official, total, groups, seed, rank_by),
-        provisional=_ranked(provisional, total, groups, seed, provisional_by),
+        models=_ranked(official, division, groups, seed, rank_by),
+        provisional=_ranked(provisional, division, groups, seed, provisional_by),
         changes=None,
         protocol={key: value for model in models for key, value in model.summary.protocol.items()},
+        duration=division.duration,
+        left_out=division.left_out,
+        identical_videos=division.twins,
+        notes=notes,
     )
-    if previous and previous.ranked_by == rank_by:
+
+
+def _with_changes(board: Leaderboard, previous: Leaderboard | None) -> Leaderboard:
+    # The first release's leaderboards, which have no duration, do not say what they were ranked by.
+    if previous and previous.duration and previous.ranked_by == board.ranked_by:
         return msgspec.structs.replace(board, changes=_changes(previous, board) or previous.changes or [])
     return board
 
 
-def _groups(models: Sequence[StoredModel]) -> dict[str, dict[str, set[str]]]:
+def _groups(division: Division) -> dict[str, dict[str, set[str]]]:
     """The sample ids under each value of each breakdown. Every model gets the same groups."""
     groups: dict[str, dict[str, set[str]]] = {}
     for field in BREAKDOWNS:
-        records = (record for model in reversed(models) for record in model.records)
+        records = (record for listed in reversed(division.records.values()) for record in listed)
         labels = {record.sample_id: label for record in records if (label := getattr(record, field))}
         members = defaultdict(set)
         for sample_id, label in labels.items():
@@ -152,38 +190,37 @@ def _groups(models: Sequence[StoredModel]) -> dict[str, dict[str, set[str]]]:
     return groups
 
 
-def _columns(table: ScoreTable, metrics: Sequence[str]) -> Floats:
-    return np.array([table.task_scores(metric) for metric in metrics], np.float64).T
-
-
-def _per_sample(table: ScoreTable, metrics: Sequence[str]) -> dict[str, float]:
-    """Each sample's mean of these task scores, where all of it is known."""
-    scores = zip(table.records, _columns(table, metrics).mean(axis=1).tolist(), strict=True)
-    return {record.sample_id: score for record, score in scores if not np.isnan(score)}
-
-
 def _ranked(
-    tables: dict[str, ScoreTable], total: int, groups: dict[str, dict[str, set[str]]], seed: int, ranked_by: str | None
+    tables: dict[str, ScoreTable],
+    division: Division,
+    groups: dict[str, dict[str, set[str]]],
+    seed: int,
+    ranked_by: str | None,
 ) -> list[RankedModel]:
     if not tables:
         return []
     counted = (ranked_by,) if ranked_by else next(iter(tables.values())).headline
 
     @cache  # a table is usually ranked by its headline, and the bootstrap is its costly part
-    def summed_up(table: ScoreTable, metrics: tuple[str, ...]) -> tuple[float | None, tuple[float, float], Interval]:
-        score, bounds = table.score(total, metrics)
-        return score, bounds, None if score is None else uncertainty.interval(_columns(table, metrics), seed)
+    def summed_up(name: str, metrics: tuple[str, ...]) -> tuple[float | None, tuple[float, float], Interval]:
+        table = tables[name]
+        score, bounds = table.score(division.total(name), metrics)
+        return (
+            score,
+            bounds,
+            None if score is None else uncertainty.interval(table.columns(metrics), table.clusters, seed),
+        )
 
     # Rounding keeps the order of a sum from parting equal models.
-    floors = {name: round(table.score(total, counted)[1][0], 12) for name, table in tables.items()}
+    floors = {name: round(summed_up(name, tuple(counted))[1][0], 12) for name in tables}
     order = sorted(tables, key=lambda name: (-floors[name], name))
-    per_sample = {name: _per_sample(table, counted) for name, table in tables.items()}
+    per_sample = {name: table.per_sample(counted) for name, table in tables.items()}
     metrics = list(dict.fromkeys(metric for table in tables.values() for metric in table.metrics))
     ranked = []
     for name, following in zip(order, [*order[1:], None], strict=False):
-        table = tables[name]
-        memory_score, memory_bounds, memory_interval = summed_up(table, tuple(table.headline))
-        score, bounds, interval = summed_up(table, tuple(counted))
+        table, total = tables[name], division.total(name)
+        memory_score, memory_bounds, memory_interval = summed_up(name, tuple(table.headline))
+        score, bounds, interval = summed_up(name, tuple(counted))
         complete = len(per_sample[name]) == total
         ranked.append(
             RankedModel(
@@ -203,7 +240,7 @@ def _ranked(
                 metrics={
                     metric: RankedMetric(
                         **msgspec.structs.asdict(table.summary(metric, total)),
-                        interval=uncertainty.interval(_columns(table, [metric]), seed),
+                        interval=summed_up(name, (metric,))[2],
                     )
                     for metric in metrics
                 },
@@ -230,12 +267,14 @@ def _group(whole: ScoreTable, members: set[str]) -> Group:
 
 
 def _compare(scores: dict[str, float], others: dict[str, float], against: str, seed: int) -> Comparison:
-    differences = np.array([scores[sample] - others[sample] for sample in sorted(scores.keys() & others.keys())])
-    interval = uncertainty.interval(differences[:, None], seed)
-    p_value = uncertainty.sign_flip_p_value(differences, seed) if interval else None
+    shared = sorted(scores.keys() & others.keys())
+    differences, clusters = np.array([scores[one] - others[one] for one in shared]), list(map(cluster_of, shared))
+    interval = uncertainty.interval(differences[:, None], clusters, seed)
+    sums = uncertainty.by_cluster(differences[:, None], clusters)[0][:, 0]
+    p_value = uncertainty.sign_flip_p_value(sums, seed) if interval else None
     # With a handful of samples the bootstrap alone excludes 0 far too often.
     different = bool(interval and p_value and p_value < 1 - uncertainty.CONFIDENCE and interval[0] * interval[1] > 0)
-    return Comparison(against, len(differences), mean(differences.tolist()), interval, p_value, different)
+    return Comparison(against, len(differences), mean(differences.tolist()), interval, p_value, different, len(sums))
 
 
 def _changes(previous: Leaderboard, board: Leaderboard) -> list[Change]:

@@ -1,5 +1,6 @@
 """Reading what `score` stored."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -78,6 +79,14 @@ def read_scores(folder: str | Path) -> list[Record[dict[str, Any]]]:
 
 def read_summary(folder: str | Path) -> Summary:
     return read_document(Path(folder) / SUMMARY_FILE, Summary)
+
+
+def readable_summaries(out: Path) -> dict[str, Summary]:
+    summaries = {}
+    for path in sorted(out.glob(f"*/{SUMMARY_FILE}")):
+        with suppress(UsageError):
+            summaries[path.parent.name] = read_summary(path.parent)
+    return summaries
 
 
 def read_stored(folder: Path) -> StoredModel:

@@ -1,16 +1,15 @@
 """Keeping a copy of what a command is about to replace, wherever replacing it would lose something."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec import Raw
 
 from worldatlas_eval.core.errors import NOTHING_TO_MEASURE, UsageError
-from worldatlas_eval.core.outdir import SCORES_FILE, SUMMARY_FILE, OutDir, holds, short_hash
-from worldatlas_eval.core.records import FORMAT, MetricResult, Record
+from worldatlas_eval.core.outdir import SCORES_FILE, SUMMARY_FILE, SUPERSEDED_FOLDER, OutDir, holds, short_hash
+from worldatlas_eval.core.records import FORMAT, MetricResult, Record, Summary
 from worldatlas_eval.results import store
 
 _log = logging.getLogger(__name__)
@@ -66,14 +65,12 @@ def replace_scores(
     return notices
 
 
-def left_behind(out: OutDir, folders: Mapping[str, Path]) -> Iterator[str]:
-    """Notices of models in OUT that came from beside these models' folders, and are no longer there."""
-    parents = {folder.parent for folder in folders.values()}
-    for path in sorted(out.path.glob(f"*/{SUMMARY_FILE}")):
-        with suppress(UsageError):
-            source = None if path.parent.name in folders else Path(store.read_summary(path.parent).results_folder)
-            if source and source.parent in parents and not source.exists():
-                yield f"{source} is gone, but its scores are still ranked. To drop them, delete {path.parent}."
+def left_behind(out: OutDir, others: Mapping[str, Summary], folders: Iterable[Path]) -> Iterator[str]:
+    """Notices of the other models in OUT that came from beside these folders, and are no longer there."""
+    parents = {folder.parent for folder in folders}
+    for name, summary in others.items():
+        if (source := Path(summary.results_folder)).parent in parents and not source.exists():
+            yield f"{source} is gone, but its scores are still ranked. To drop them, delete {out.path / name}."
 
 
 def _keep(out: OutDir, paths: Sequence[Path]) -> Path | None:
@@ -84,7 +81,7 @@ def _keep(out: OutDir, paths: Sequence[Path]) -> Path | None:
         raise UsageError(f"{error.filename}: {error.strerror}, so no copy can be kept. Move it away.") from error
     if not contents:
         return None
-    kept = paths[0].parent / "superseded" / short_hash(msgspec.msgpack.encode(contents))
+    kept = paths[0].parent / SUPERSEDED_FOLDER / short_hash(msgspec.msgpack.encode(contents))
     out.write({kept / name: content for name, content in contents.items()})
     return kept
 

@@ -1,7 +1,7 @@
 """The leaderboard as tables of text, for the terminal and for Markdown."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from worldatlas_eval.core.numbers import BLANK, number, percent, span
@@ -30,7 +30,8 @@ def task_mean(summary: MetricSummary) -> str:
 
 def differs(comparison: Comparison | None) -> bool | None:
     """None with too few samples to tell."""
-    return comparison.different if comparison and comparison.shared_samples >= FEWEST_TO_TELL else None
+    enough = comparison and (comparison.shared_clusters or comparison.shared_samples) >= FEWEST_TO_TELL
+    return comparison.different if comparison and enough else None
 
 
 def verdict(comparison: Comparison | None) -> str:
@@ -104,7 +105,21 @@ def _ranking(suite: Suite, title: str, rows: Sequence[RankedModel], ranked_by: s
     return TextTable(title, list(columns), [[cell(row) for cell in columns.values()] for row in rows], note.strip())
 
 
-def main_tables(board: Leaderboard) -> Iterator[TextTable]:
+def main_tables(whole: Leaderboard) -> Iterator[TextTable]:
+    return _for_each_duration(whole, _main_tables)
+
+
+def breakdown_tables(whole: Leaderboard) -> Iterator[TextTable]:
+    return _for_each_duration(whole, _breakdown_tables)
+
+
+def _for_each_duration(whole: Leaderboard, make: Callable[[Leaderboard], Iterator[TextTable]]) -> Iterator[TextTable]:
+    for board in whole.every_duration:
+        for table in make(board):
+            yield replace(table, title=f"{table.title}, {board.duration}") if whole.other_durations else table
+
+
+def _main_tables(board: Leaderboard) -> Iterator[TextTable]:
     suite = suite_named(board.suite)
     if board.models:
         yield _ranking(suite, "Leaderboard", board.models, board.ranked_by, "")
@@ -117,7 +132,7 @@ def main_tables(board: Leaderboard) -> Iterator[TextTable]:
         yield TextTable("Latest changes", ["Model", "Change"], rows_moved)
 
 
-def breakdown_tables(board: Leaderboard) -> Iterator[TextTable]:
+def _breakdown_tables(board: Leaderboard) -> Iterator[TextTable]:
     for field, groups in board.models[0].breakdowns.items() if board.models else ():
         if groups:
             rows = [

@@ -44,7 +44,11 @@ def evaluate(request: Request, resources: Resources, frames: FrameSource | None 
         for name in networks & all_networks().keys():
             threads.submit(resources.model, all_networks()[name], request.settings)
         outcomes = threads.map(lambda metric: _outcome(metric, rollout, request.check_only), metrics)
-        return {metric.name: outcome for metric, outcome in zip(metrics, outcomes, strict=True)}
+        found = {metric.name: outcome for metric, outcome in zip(metrics, outcomes, strict=True)}
+    length = None
+    with suppress(Exception):  # the metrics have said why the video cannot be read
+        length = rollout.video.frame_count, round(rollout.video.frame_count / rollout.video.fps, 3)
+    return {name: msgspec.structs.replace(outcome, length=length) for name, outcome in found.items()}
 
 
 def _announce(metrics: list[Metric], rollout: RolloutAnalysis) -> list[Metric]:

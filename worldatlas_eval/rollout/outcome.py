@@ -1,7 +1,10 @@
 """What a worker is asked, and what it answers."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
+from worldatlas_eval.core.durations import too_short
 from worldatlas_eval.core.errors import TRANSIENT
 from worldatlas_eval.core.outdir import CacheFile
 from worldatlas_eval.core.records import Reason, Status
@@ -28,6 +31,7 @@ class Outcome(Struct, frozen=True, gc=False):
     reason: Reason | None = None
     details: bytes = b"{}"  # JSON
     runtime: tuple[str, str] | None = None  # the networks' device and precision
+    length: tuple[int, float] | None = None  # the video's frames and seconds
 
     @property
     def transient(self) -> bool:
@@ -36,3 +40,15 @@ class Outcome(Struct, frozen=True, gc=False):
 
 def unmeasured(reason: Reason, details: bytes = b"{}") -> Outcome:
     return Outcome(None, "not_applicable", reason, details)
+
+
+def length_of(outcomes: Mapping[str, Outcome]) -> tuple[int, float] | None:
+    return next((outcome.length for outcome in outcomes.values() if outcome.length), None)
+
+
+def unless_short(outcomes: Mapping[str, Outcome], request: Request) -> Mapping[str, Outcome]:
+    """The outcomes, or in their place the reason why the video is no rollout of its sample."""
+    length = length_of(outcomes) if request.settings.refuse_short_videos else None
+    if reason := length and too_short(request.sample, request.files.video, *length):
+        return dict.fromkeys(outcomes, Outcome(None, "not_applicable", reason, length=length))
+    return outcomes

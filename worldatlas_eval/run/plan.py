@@ -1,19 +1,20 @@
 """Matching the videos on disk with the samples that are expected."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.manifest import load_manifest
-from worldatlas_eval.core.outdir import RESERVED_NAMES
 from worldatlas_eval.core.records import Reason
 from worldatlas_eval.core.registry import suite_named
-from worldatlas_eval.core.sample import Sample, is_plain_name
+from worldatlas_eval.core.sample import DEFAULT_SUITE, Sample
 from worldatlas_eval.core.suite import Suite
+from worldatlas_eval.core.words import count, some
 from worldatlas_eval.readers.layout import VIDEO_SUFFIXES, ModelFolder, comparable, find_models
+from worldatlas_eval.readers.model_names import listed, with_usable_names
 from worldatlas_eval.readers.sidecars import RolloutFiles, SidecarFinder
 
 Paths: TypeAlias = str | Path | Sequence[str | Path]
@@ -36,27 +37,49 @@ class Model:
     vipe_results: str | None
     rollouts: list[Rollout]  # sorted by sample id
     unmatched_videos: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """The options of `score` and `check` that say what to read."""
+
+    suite: str = DEFAULT_SUITE
+    manifest: str | Path | None = None
+    model: str | None = None
+    vipe_results: str | Path | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    models: list[Model]
     notices: list[str]
+    alerts: list[str]  # notices that a submission was passed over, for which the run exits 1
 
 
-def find_work(
-    results: Paths, suite: str, manifest: str | Path | None, name: str | None, vipe_results: str | Path | None
-) -> list[Model]:
-    known = suite_named(suite)
-    samples = load_manifest(manifest, suite) if manifest is not None else None
+def find_work(results: Paths, inputs: Inputs, incumbents: Collection[str] = ()) -> Work:
+    """`incumbents` are the models that have scores already. They keep their names if a newcomer's clashes."""
+    suite = suite_named(inputs.suite)
+    samples = load_manifest(inputs.manifest, suite.name) if inputs.manifest is not None else None
     stems = {comparable(sample.stem) for sample in samples} if samples else None
     paths = [results] if isinstance(results, str | os.PathLike) else list(results) or ["."]
-    folders = find_models([Path(os.path.expanduser(path)) for path in paths], suite, stems)
-    if name is not None:
-        if len(folders) > 1:
-            raise UsageError(f"--model names one model, but there are {len(folders)}: {_listed(folders)}.")
-        folders[0].name = name
-    _require_usable_names(folders)
-    models = [_match(known, folder, samples, _vipe_folder(vipe_results, folder, len(folders))) for folder in folders]
+    found = find_models([Path(os.path.expanduser(path)) for path in paths], suite.name, stems, inputs.model is not None)
+    if inputs.model is not None:
+        if len(found) > 1:
+            raise UsageError(f"--model names one model, but there are {len(found)}: {listed(found)}.")
+        found[0].name = inputs.model
+    folders, refusals = with_usable_names(found, incumbents)
+    vipe_folders, vipe_notices = _vipe_folders(inputs.vipe_results, folders, len(found))
+    models = [_match(suite, folder, samples, vipe) for folder, vipe in zip(folders, vipe_folders, strict=True)]
     if all(rollout.reason and rollout.reason.code == "missing_video" for model in models for rollout in model.rollouts):
-        expected, found = models[0].rollouts[0].sample.stem, models[0].unmatched_videos[0]
-        raise UsageError(f"No video matches the manifest. It expects names like {expected}.mp4, and found {found}.")
-    return models
+        expected, stray = models[0].rollouts[0].sample.stem, models[0].unmatched_videos[0]
+        raise UsageError(f"No video matches the manifest. It expects names like {expected}.mp4, and found {stray}.")
+    notices = [notice for folder in found for notice in folder.notices] + vipe_notices
+    notices += [
+        f"{model.name}: the manifest has no sample for {count(len(strays), 'video')}: {some(strays)}"
+        for model in models
+        if (strays := model.unmatched_videos)
+    ]
+    return Work(models, notices, [alert for folder in found for alert in folder.alerts] + refusals)
 
 
 def _match(suite: Suite, folder: ModelFolder, samples: Sequence[Sample] | None, vipe_results: str | None) -> Model:
@@ -77,50 +100,23 @@ def _match(suite: Suite, folder: ModelFolder, samples: Sequence[Sample] | None, 
             message = f"No {sample.stem}{', '.join(VIDEO_SUFFIXES[:-1])} or {VIDEO_SUFFIXES[-1]} in {folder.path}."
             rollouts.append(Rollout(sample, reason=Reason("missing_video", message)))
     strays = sorted(os.path.relpath(path, folder.path) for paths in unmatched.values() for path in paths)
-    return Model(folder.name, folder.path, folder.named_folder, vipe_results, rollouts, strays, folder.notices)
+    return Model(folder.name, folder.path, folder.named_folder, vipe_results, rollouts, strays)
 
 
-def notices_of(models: Sequence[Model]) -> Iterator[str]:
-    for model in models:
-        yield from model.notices
-        if strays := model.unmatched_videos:
-            shown = ", ".join(strays[:3]) + (", ..." if len(strays) > 3 else "")
-            count = "1 video matches" if len(strays) == 1 else f"{len(strays)} videos match"
-            yield f"{model.name}: {count} no sample of the manifest: {shown}"
-
-
-def _listed(folders: Sequence[ModelFolder]) -> str:
-    return ", ".join(str(folder.path) for folder in folders)
-
-
-def _require_usable_names(folders: Sequence[ModelFolder]) -> None:
-    seen: dict[str, ModelFolder] = {}
-    for folder in folders:
-        name = folder.name
-        if (
-            not is_plain_name(name)
-            or name.startswith(".")
-            or name.lower() in RESERVED_NAMES
-            or len(name.encode()) > 200
-        ):
-            raise UsageError(
-                f"{name!r} cannot be a model's name, which becomes a folder in OUT. Rename {str(folder.path)!r}, "
-                "or give --model a plain name."
-            )
-        # Many file systems ignore case.
-        if (other := seen.setdefault(name.casefold(), folder)) is not folder:
-            raise UsageError(f"Two models are named '{name}': {_listed([other, folder])}. Score each with --model.")
-
-
-def _vipe_folder(named: str | Path | None, model: ModelFolder, model_count: int) -> str | None:
-    if named is None:
-        return None
-    candidates = (
-        [Path(named, model.name), model.path / named] if not os.path.isabs(named) else [Path(named, model.name)]
-    )
-    # Models share their stems, so one folder of poses for all would give each the tracks of another.
-    candidates += [Path(named)] if model_count == 1 else []
-    for folder in candidates:
-        if os.path.isdir(folder / "pose"):
-            return os.path.abspath(folder)
-    raise UsageError(f"--vipe-results: no pose/ folder for {model.name} in {' or '.join(map(str, candidates))}.")
+def _vipe_folders(
+    named: str | Path | None, models: Sequence[ModelFolder], model_count: int
+) -> tuple[list[str | None], list[str]]:
+    """Each model's folder of ViPE's output, and notices of the models that have none."""
+    folders: list[str | None] = [None] * len(models)
+    notices = []
+    for place, model in enumerate(models if named is not None else ()):
+        assert named is not None
+        candidates = [Path(named, model.name), *([] if os.path.isabs(named) else [model.path / named])]
+        # Models share their stems, so one folder of poses for all would give each the tracks of another.
+        candidates += [Path(named)] if model_count == 1 else []
+        folders[place] = next((os.path.abspath(one) for one in candidates if os.path.isdir(one / "pose")), None)
+        if not folders[place]:
+            notices.append(f"--vipe-results: no pose/ folder for {model.name} in {' or '.join(map(str, candidates))}.")
+    if len(notices) == len(models):
+        raise UsageError(notices[0])
+    return folders, notices

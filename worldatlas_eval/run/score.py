@@ -15,14 +15,14 @@ from worldatlas_eval.core.progress import Progress, reported
 from worldatlas_eval.core.records import Reason, Record, Summary
 from worldatlas_eval.core.registry import select_metrics, suite_named
 from worldatlas_eval.core.sample import DEFAULT_SUITE
-from worldatlas_eval.results.store import read_scores
+from worldatlas_eval.results.store import read_scores, readable_summaries
 from worldatlas_eval.results.superseded import left_behind, require_replaceable
-from worldatlas_eval.rollout.outcome import Request
+from worldatlas_eval.rollout.outcome import Request, unless_short
 from worldatlas_eval.run.cache import Cache
 from worldatlas_eval.run.cache_keys import CacheKeys
 from worldatlas_eval.run.cluster import run_on_cluster
 from worldatlas_eval.run.jobs import Job, JobResult, run_job, use_networks
-from worldatlas_eval.run.plan import Model, Paths, Rollout, find_work, notices_of
+from worldatlas_eval.run.plan import Inputs, Model, Paths, Rollout, find_work
 from worldatlas_eval.run.pool import Pool, PoolOptions
 from worldatlas_eval.run.write_results import ResultWriter
 
@@ -35,11 +35,12 @@ class ScoreRun:
     reused: int = 0
     problems: list[Problem] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    alerts: list[str] = field(default_factory=list)  # a submission was passed over, or files that had scores are gone
 
     @property
     def ok(self) -> bool:
-        """False if some input was unreadable, or a network or worker failed."""
-        return not any_failure(self.problems)
+        """False if some input was unreadable, a network or worker failed, or there is an alert."""
+        return not (any_failure(self.problems) or self.alerts)
 
     def records(self, model: str | None = None) -> list[Record[dict[str, Any]]]:
         """The lines of one model's scores.jsonl, or of all."""
@@ -79,14 +80,16 @@ def score(
     share = _parse_shard(shard)
     resolved = with_weights(load_config(config), dino_weights, texture_weights)
     names = tuple(metric.name for metric in select_metrics(metrics, suite))
-    models = find_work(results, suite, manifest, model, vipe_results)
+    stored = readable_summaries(OutDir(out).path)
+    work = find_work(results, Inputs(suite=suite, manifest=manifest, model=model, vipe_results=vipe_results), stored)
+    models = work.models
     folder = _prepared(out)
     for path in (folder.path / one.name / name for one in models for name in (SUMMARY_FILE, SCORES_FILE)):
         require_replaceable(path, suite)
     keys = CacheKeys(resolved, precision, folder, suite)
 
     chosen = [(one, rollout) for one in models for rollout in _first(one, limit)][share]
-    run = ScoreRun(folder.path, notices=list(notices_of(models)))
+    run = ScoreRun(folder.path, notices=work.notices, alerts=work.alerts)
     reasons: dict[tuple[str, str], dict[str, Reason | None]] = {}
     jobs = []
     for one, rollout in chosen:
@@ -100,21 +103,20 @@ def score(
         for job, result in reported(finished, len(jobs), progress):
             sample_id = job.request.sample.sample_id
             entry = Cache(folder, job.model).store(sample_id, result.identity, result.outcomes, job.keys)
-            outcomes = entry.current(result.identity, job.keys) | result.outcomes
+            outcomes = unless_short(entry.current(result.identity, job.keys) | result.outcomes, job.request)
             reasons[job.model, sample_id] = {name: outcomes[name].reason for name in names if name in outcomes}
             run.computed += bool(result.outcomes)
     run.reused = len(chosen) - run.computed
 
     if not shard:
-        total = len({rollout.sample.sample_id for one in models for rollout in one.rollouts})
-        writer = ResultWriter(folder, suite_named(suite), resolved, keys, names, estimate_poses, total)
+        others = {name: summary for name, summary in stored.items() if all(one.name != name for one in models)}
+        order = None if manifest is None else 1 + max((one.manifest_order or 0 for one in others.values()), default=0)
+        writer = ResultWriter(folder, suite_named(suite), resolved, keys, names, estimate_poses, order, cache)
+        run.summaries = writer.write(models, run.notices, run.alerts)
+        run.notices += left_behind(folder, others, (one.folder for one in models))
         for one in models:
-            run.summaries[one.name], notices = writer.write(one)
-            run.notices += notices
-            for rollout in one.rollouts:
-                if rollout.reason:
-                    reasons[one.name, rollout.sample.sample_id] = dict.fromkeys(names, rollout.reason)
-        run.notices += left_behind(folder, {one.name: one.folder for one in models})
+            for rollout in (rollout for rollout in one.rollouts if rollout.reason):
+                reasons[one.name, rollout.sample.sample_id] = dict.fromkeys(names, rollout.reason)
     run.problems = [problem for key in sorted(reasons) for problem in problems_of(*key, reasons[key])]
     return run
 
@@ -153,7 +155,7 @@ def _job(
     outcomes = entry.current(entry.identity, keys)
     complete = sum(not outcome.transient for outcome in outcomes.values()) == len(keys)
     if complete and entry.identity.is_current(request.files, request.sample):
-        return None, {name: outcome.reason for name, outcome in outcomes.items()}
+        return None, {name: outcome.reason for name, outcome in unless_short(outcomes, request).items()}
     return Job(model, request, keys, entry.identity, entry.lasting_keys(), out), {}
 
 

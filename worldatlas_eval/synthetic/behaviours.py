@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from worldatlas_eval.core.arrays import Floats, Image
 from worldatlas_eval.core.errors import UsageError, unknown_name
-from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS, PAN_DEGREES
+from worldatlas_eval.core.loops import CAMERA_PATHS, PAN_DEGREES
 from worldatlas_eval.synthetic.flaws import exposed, letterboxed, overlaid, smeared, warped
 from worldatlas_eval.synthetic.raster import Scene
 from worldatlas_eval.synthetic.room import Room, make_room, with_changed_boxes, with_walls_moved

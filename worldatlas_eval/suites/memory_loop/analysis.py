@@ -8,6 +8,7 @@ from typing import Any
 
 from worldatlas_eval.core.config import Config, load_config
 from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.loops import completed
 from worldatlas_eval.core.metric import Details, Metric
 from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.core.settings import Settings
@@ -19,7 +20,6 @@ from worldatlas_eval.rollout.once import once
 from worldatlas_eval.rollout.pictures import Comparison
 from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.suites.memory_loop.journey import Journey, PairSettings, trace_journey
-from worldatlas_eval.suites.memory_loop.loops import completed
 
 
 class MemoryAnalysis(RolloutAnalysis):

@@ -6,12 +6,12 @@ from typing import Any
 
 from worldatlas_eval.core.arrays import Floats
 from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.loops import CAMERA_PATHS
 from worldatlas_eval.readers.actions import first_run_share
 from worldatlas_eval.readers.cloud_paths import named_cloud_paths
 from worldatlas_eval.readers.clouds import read_bundled_clouds, read_cloud
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.suites.memory_loop.legs import Split
-from worldatlas_eval.suites.memory_loop.loops import CAMERA_PATHS
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 import msgspec
 from msgspec import Raw
 
+from worldatlas_eval.core.loops import completed
 from worldatlas_eval.core.records import Record
 from worldatlas_eval.core.registry import register
 from worldatlas_eval.core.suite import Charts, Gate, Provisional, Suite
 from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
 from worldatlas_eval.suites.memory_loop.curves import pooled_charts
 from worldatlas_eval.suites.memory_loop.journey import PairSettings
-from worldatlas_eval.suites.memory_loop.loops import completed
 from worldatlas_eval.suites.memory_loop.panels import pair_table, shown_pairs
 
 GATE = "memory_return_gate"

@@ -23,6 +23,8 @@ LOST_BELOW = 0.2
 MIN_ALIGNED_FALL = 0.1
 # bfloat16 moves a pair's fidelity by about this much, and a score may move by TOLERANCE between machines.
 ROUNDING, TOLERANCE = 0.0005, 0.02
+# The published rule accepts fits that rounding moves further, by up to 0.026 as far as measured.
+VERIFY_TOLERANCE = 0.04
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +52,7 @@ def _explain(details: Details, settings: HalfLifeSettings) -> str:
     networks=("dino",),
     frames=scored_pairs,
     revision=2,
-    tolerance=TOLERANCE,
+    tolerance=VERIFY_TOLERANCE,
 )
 def half_life(rollout: MemoryAnalysis, settings: HalfLifeSettings) -> Score:
     """How long fidelity takes to fall half-way to its floor."""

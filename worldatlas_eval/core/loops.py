@@ -34,6 +34,11 @@ def loop_of(sample_id: str) -> str | None:
     return next((loop for loop in CAMERA_PATHS if sample_id.startswith(f"memory-{loop}-")), None)
 
 
+def steps_of(sample: Sample) -> tuple[str, ...]:
+    """Empty if the sample names no path."""
+    return sample.camera_path or CAMERA_PATHS.get(sample.loop or "", ())
+
+
 def completed(sample: Sample) -> Sample:
     """Fills in the loop and its prompt, where the id or the camera path tells them."""
     by_path = (name for name, steps in CAMERA_PATHS.items() if steps == sample.camera_path)

@@ -1,0 +1,132 @@
+"""Which samples count: no rank may come from adding, copying, cutting or withdrawing videos."""
+
+import csv
+import json
+import shutil
+
+import pytest
+from msgspec.structs import replace
+from planted import plant, plant_scores, record
+from support import GATE, SCENE, cli, decode, encode
+
+import worldatlas_eval as wa
+
+
+def filmed(number, score, content=None, **fields):
+    fields = {"prediction_path": "/v.mp4", "prediction_sha256": content or f"{number} {score}"} | fields
+    return replace(record(number, score), **fields)
+
+
+def standings(board):
+    return [(row.model, round(row.score_bounds[0], 9), row.total) for row in board.models]
+
+
+def test_samples_that_most_models_lack_are_named_and_left_out(out):
+    plant_scores(out, "strong", [0.8] * 3), plant_scores(out, "fair", [0.6] * 3), plant_scores(out, "weak", [0.4] * 12)
+    board = wa.leaderboard(out)
+    assert standings(board) == [("strong", 0.8, 3), ("fair", 0.6, 3), ("weak", 0.4, 3)]
+    assert [(one.model, one.cause, len(one.samples)) for one in board.left_out] == [("weak", "not_shared", 9)]
+    assert "weak: 9 samples left out" in cli("leaderboard", out).stdout
+    assert "9 samples left out" in (out / "leaderboard.md").read_text()
+    assert "9 samples left out" in wa.report(out).index.read_text()
+
+
+def test_a_copy_counts_once_and_is_named_within_and_across_models(out):
+    plant(out, "honest", [filmed(0, 0.9, "best"), filmed(1, 0.5), filmed(2, 0.4)])
+    plant(out, "copier", [filmed(number, 0.9, "best") for number in range(3)])
+    board = wa.leaderboard(out)
+    assert standings(board) == [("honest", 0.6, 3), ("copier", 0.3, 3)]
+    (twins,) = board.identical_videos
+    assert {model: len(ids) for model, ids in twins.samples.items()} == {"copier": 3, "honest": 1}
+    assert "copier, honest have 1 identical video" in board.notes[-1]
+    shutil.rmtree(out / "honest")
+    assert standings(wa.leaderboard(out)) == [("copier", 0.9, 1)]
+
+
+def test_the_original_counts_whatever_its_copy_is_called(out):
+    plant(out, "a", [filmed(1, 0.7, "same", sample_id="0-first"), filmed(1, 0.7, "same")])
+    plant(out, "b", [filmed(1, 0.5)])
+    assert standings(wa.leaderboard(out)) == [("a", 0.7, 1), ("b", 0.5, 1)]
+
+
+def test_models_that_share_no_sample_are_each_scored_on_their_own(out):
+    plant(out, "few", [filmed(0, 0.9)]), plant(out, "many", [filmed(number, 0.5) for number in range(1, 6)])
+    board = wa.leaderboard(out)
+    assert standings(board) == [("few", 0.9, 1), ("many", 0.5, 5)] and "different scenes" in board.notes[0]
+
+
+def test_the_latest_manifest_is_n_whatever_withdrawn_models_had(place, results, out, tmp_path):
+    def scored(*seeds):
+        rows = (json.dumps({"sample_id": f"memory-yaw_loop_180-room_{seed:03d}"}) for seed in seeds)
+        (tmp_path / "m.jsonl").write_text("\n".join(rows))
+        wa.score(results, out=out, manifest=tmp_path / "m.jsonl", metrics=[GATE])
+        return wa.leaderboard(out, rank_by=GATE)
+
+    place("stays"), place("goes", behaviour="frozen"), place("goes", seed=1)
+    shutil.copytree(results / "goes", results / "goes-too")
+    assert scored(0, 1).total == 2
+    shutil.rmtree(results / "goes"), shutil.rmtree(results / "goes-too")
+    assert standings(scored(0)) == [("stays", 1, 1), ("goes", 0, 1), ("goes-too", 0, 1)]
+    assert scored(0, 5, 6).total == 3
+
+
+@pytest.mark.parametrize(
+    ("model", "short"),
+    [
+        ("b", lambda number: {"sample_id": f"memory-dolly_loop-memory_pool_30s_{number}"}),
+        ("b", lambda number: {"duration_bucket": "30s"}),
+        ("b-30s", lambda number: {}),
+    ],
+)
+def test_each_duration_has_its_own_ranking(out, model, short):
+    plant(out, "a", [filmed(number, 0.5) for number in range(2)])
+    plant(out, model, [filmed(number, 0.9, **short(number)) for number in range(3)])
+    board = wa.leaderboard(out)
+    assert [(one.duration, standings(one)) for one in board.every_duration] == [
+        ("60s", [("a", 0.5, 2)]),
+        ("30s", [(model, 0.9, 3)]),
+    ]
+    with (out / "leaderboard.csv").open() as file:
+        assert [(row["rank"], row["duration"]) for row in csv.DictReader(file)] == [("1", "60s"), ("1", "30s")]
+    assert "Samples of 30s" in wa.report(out).index.read_text() and not any(wa.audit(out).cases.values())
+
+
+@pytest.mark.parametrize(("stem", "frames"), [("memory-yaw_loop_180-memory_pool_001", 31), ("memory-dolly_loop-x", 5)])
+def test_a_cut_is_no_sample(rendered, results, out, stem, frames):
+    (results / "cut").mkdir(parents=True)
+    encode(results / "cut" / f"{stem}.mp4", decode(rendered())[:frames], fps=1)
+    assert wa.check(results, metrics="recall").problems[0].code == "short_video"
+    (scored,) = wa.score(results, out=out, metrics="recall").records()
+    assert scored.metrics["memory_recall"].reason.code == "short_video" and scored.video_frames == frames
+    (scored,) = wa.score(results, out=out, metrics="recall", config="worldatlas").records()
+    assert scored.metrics["memory_recall"].raw is not None and wa.leaderboard(out).left_out[0].cause == "too_short"
+
+
+def test_where_no_length_is_stated_the_other_models_set_it(out):
+    for name, seconds in (("whole", 60), ("padded", 6000), ("half", 25), ("cut", 5)):
+        plant(out, name, [filmed(0, 1 / seconds, video_frames=99, video_seconds=seconds)])
+    assert [(one.model, one.cause) for one in wa.leaderboard(out).left_out] == [("cut", "too_short")]
+
+
+def test_a_metric_that_never_had_its_input_is_blank_even_where_the_gate_failed(out):
+    plant(out, "a", [record(number, 0.5, gate=float(number), memory_scene_f1=None) for number in range(2)])
+    (row,) = wa.leaderboard(out).models
+    assert (row.metrics[SCENE].task_mean, row.metrics[SCENE].measured, row.memory_score) == (None, 0, None)
+    assert all(group.task_means[SCENE] is None for group in row.breakdowns["loop"].values())
+
+
+def test_seeds_of_one_scene_are_one_cluster(out):
+    def rows(seeds, lead):
+        scenes = enumerate((0.2, 0.5, 0.7))
+        return [
+            filmed(0, score + lead, f"{lead}{n}{k}", sample_id=f"{n}_seed{k}")
+            for n, score in scenes
+            for k in range(seeds)
+        ]
+
+    found = []
+    for seeds in (1, 8):
+        plant(out, "a", rows(seeds, 0.1)), plant(out, "b", rows(seeds, 0))
+        found.append(wa.leaderboard(out).models[0])
+    assert found[1].score_interval == pytest.approx(found[0].score_interval)
+    assert (found[1].versus_next.p_value, found[1].versus_next.shared_clusters) == (0.25, 3)
