@@ -2,11 +2,14 @@
 settings:
   # Reading files
   fps: null
+  fov: null
   pose_convention: null
   trajectory_time: null
   crop: null
+  estimate_intrinsics: true
   dino_weights: null
   texture_weights: null
+  lpips_weights: null
 
   # Guards against input that would give a wrong score
   ignore_overlays: true
@@ -77,5 +80,12 @@ settings:
   aligned_max_translation_ratio: 0.1
   covisible_tolerance: 0.05
 
-# A metric that is not named here keeps its raw score.
+  # Keystrokes
+  keystroke_rules: fitted
+
+  # The reference suite
+  context_frames: 0
+  sampled_frames: 64
+
+# A metric that is not named here keeps its own rule.
 normalization: {}

@@ -5,6 +5,7 @@ settings:
   ignore_overlays: false
   refuse_wrong_tracks: false
   refuse_short_videos: false
+  estimate_intrinsics: false
   translation_floor: 0.0
   accept_slow_returns: false
   accept_jump_cuts: true
@@ -17,3 +18,4 @@ settings:
   closure_max_translation_ratio: 0.0
   texture_model: vgg19
   half_life_confirmed: false
+  keystroke_rules: published

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from worldatlas_eval.core.suite import Gate as Gate
     from worldatlas_eval.core.suite import Suite as Suite
     from worldatlas_eval.geometry.clouds import score_point_cloud_memory as score_point_cloud_memory
+    from worldatlas_eval.kit.prepare import prepare as prepare
     from worldatlas_eval.pages.build import report as report
     from worldatlas_eval.results.audit import audit as audit
     from worldatlas_eval.results.leaderboard import leaderboard as leaderboard
@@ -43,6 +44,7 @@ _MODULES = {
     "leaderboard": "results.leaderboard",
     "load_config": "core.config",
     "metric": "core.registry",
+    "prepare": "kit.prepare",
     "read_scores": "results.store",
     "read_summary": "results.store",
     "register": "core.registry",

@@ -9,7 +9,7 @@ from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.outdir import AUDIT_FILE, DEFAULT_OUT, OutDir
 from worldatlas_eval.core.progress import Progress, reported
 from worldatlas_eval.core.registry import all_metrics, select_metrics
-from worldatlas_eval.readers.sidecars import SidecarFinder
+from worldatlas_eval.readers.sidecars import Places, SidecarFinder
 from worldatlas_eval.results.audit import Audit, Side
 from worldatlas_eval.results.store import read_document
 from worldatlas_eval.rollout.outcome import Request
@@ -57,7 +57,8 @@ def verify_audit(
         if model not in audit.models or sample_id not in samples:
             raise UsageError(f"{path} has a case of {model} on {sample_id}, but does not list both.")
         made, side = audit.models[model], next(iter(sides.values()))
-        files = SidecarFinder(made.results_folder, made.vipe_results).files_of(side.video_path or "")
+        places = Places(made.vipe_results, made.commands_folder, made.reference_folder)
+        files = SidecarFinder(made.results_folder, places).files_of(side.video_path or "", samples[sample_id])
         names = tuple(metric.name for metric in select_metrics(sides, audit.suite))
         request = Request(files, samples[sample_id], stored_settings(made.settings), names, side.estimated_poses)
         jobs["fp32" if made.precision == "fp32" else "auto"].append(Job(model, request))

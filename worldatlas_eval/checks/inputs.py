@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from worldatlas_eval.core.config import Config, load_config, with_weights
+from worldatlas_eval.core.config import Config, load_config, with_options
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.metric import Metric
 from worldatlas_eval.core.problems import Problem, any_failure, problems_of
@@ -17,8 +17,9 @@ from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.networks.weights import local_weights, named_file
 from worldatlas_eval.rollout.outcome import Request, unless_short
 from worldatlas_eval.run.jobs import Job, evaluated
-from worldatlas_eval.run.plan import Inputs, Paths, Rollout, find_work
+from worldatlas_eval.run.plan import Inputs, Paths, find_work
 from worldatlas_eval.run.pool import Pool, PoolOptions
+from worldatlas_eval.run.samples import Rollout
 
 
 class SampleCheck(Struct, frozen=True):
@@ -57,6 +58,12 @@ def check(
     metrics: str | Iterable[str] | None = None,
     model: str | None = None,
     workers: int | None = None,
+    pattern: str | None = None,
+    loop: str | None = None,
+    reference: str | Path | None = None,
+    context_frames: int | None = None,
+    fps: float | None = None,
+    fov: float | None = None,
     vipe_results: str | Path | None = None,
     estimate_poses: bool = False,
     dino_weights: str | Path | None = None,
@@ -65,10 +72,30 @@ def check(
 ) -> Check:
     """Says what is missing or broken. It loads no network and writes nothing."""
     options = PoolOptions("cpu", workers=workers)
-    settings = with_weights(load_config(config), dino_weights, texture_weights).settings
+    settings = with_options(
+        load_config(config),
+        dino_weights=dino_weights,
+        texture_weights=texture_weights,
+        fps=fps,
+        fov=fov,
+        context_frames=context_frames,
+    ).settings
     selected = select_metrics(metrics, suite)
     names = tuple(metric.name for metric in selected)
-    work = find_work(results, Inputs(suite=suite, manifest=manifest, model=model, vipe_results=vipe_results))
+    work = find_work(
+        results,
+        Inputs(
+            suite=suite,
+            manifest=manifest,
+            model=model,
+            vipe_results=vipe_results,
+            pattern=pattern,
+            loop=loop,
+            reference=reference,
+            fps=settings.fps,
+            may_be_empty=True,
+        ),
+    )
     models = work.models
     weight_notices, without_weights = _weights(selected, settings)
     jobs = [
@@ -106,7 +133,12 @@ def _weights(metrics: list[Metric], settings: Settings) -> tuple[list[str], dict
     for name, network in all_networks().items():
         users = [metric.name for metric in metrics if name in metric.networks_under(settings)]
         try:
-            if users and network.weights and not local_weights(network, named_file(network, settings)):
+            if (
+                users
+                and network.weights
+                and not local_weights(network, named_file(network, settings))
+                and not network.weights.url
+            ):
                 notices.append(f"The {network.title} weights are not on this machine yet. `score` will download them.")
         except NotApplicable as error:
             reasons |= dict.fromkeys(users, Reason(error.code, error.message))

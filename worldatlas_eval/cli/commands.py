@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from worldatlas_eval.cli import options
 from worldatlas_eval.core.version import __version__
@@ -51,15 +51,39 @@ def demo(
     chosen_loops = (loops or "").replace(",", " ").split() or DEMO_LOOPS
     planted = (behaviours or "").replace(",", " ").replace("-", "_").split() or DEMO_BEHAVIOURS
     with screen.progress("Rendering") as progress:
-        models = render_demo(out / "results", chosen_loops, planted, progress)
+        models, manifest = render_demo(out, chosen_loops, planted, progress)
     with screen.progress("Scoring") as progress:
-        run = api.score(models, out=out / "scores", device=device, dino_weights=dino_weights, progress=progress)
+        run = api.score(
+            models, manifest=manifest, out=out / "scores", device=device, dino_weights=dino_weights, progress=progress
+        )
     board = api.leaderboard(run.out)
     api.audit(run.out)
     with screen.progress("Drawing") as progress:
         site = api.report(run.out, progress=progress)
     views.show_demo(planted, run, board, site)
     raise typer.Exit(not run.ok)
+
+
+@app.command()
+def prepare(
+    images: Annotated[Path | None, Argument(help="A folder of start images.", show_default=False)] = None,
+    out: Annotated[Path, Option(metavar="KIT", help="Where the kit goes.")] = Path("wa-eval-kit"),
+    seconds: Annotated[float | None, Option(help="The length of each video.", show_default="60")] = None,
+    fps: Annotated[float, Option(help="Its frame rate.")] = 16,
+    loops: Annotated[
+        str | None, Option(metavar="A,B", help="Given to the images in turn.", show_default="all six")
+    ] = None,
+    seeds: Annotated[int | None, Option(metavar="N", help="Ask for N videos of each image.")] = None,
+    manifest: Annotated[
+        str | None, Option(metavar="FILE|NAME", help="Prepare these samples, such as WorldAtlas's.")
+    ] = None,
+    verbose: options.Verbose = False,
+) -> None:
+    """Write a kit for your generation script: images, prompts, camera paths, keys and file names."""
+    import worldatlas_eval as api
+    from worldatlas_eval.cli import views
+
+    views.show_kit(api.prepare(images, out=out, seconds=seconds, fps=fps, loops=loops, seeds=seeds, manifest=manifest))
 
 
 @app.command()
@@ -73,6 +97,12 @@ def score(
     model: options.Model = None,
     limit: Annotated[int | None, Option(metavar="N", help="Only each model's first N videos.")] = None,
     no_cache: Annotated[bool, Option("--no-cache", help="Compute everything again.")] = False,
+    pattern: options.Pattern = None,
+    loop: options.Loop = None,
+    reference: options.Reference = None,
+    context_frames: options.ContextFrames = None,
+    fps: options.Fps = None,
+    fov: options.Fov = None,
     vipe_results: options.VipeResults = None,
     estimate_poses: options.EstimatePoses = False,
     device: options.Device = "auto",
@@ -112,6 +142,12 @@ def score(
             precision=precision,
             workers=workers,
             cache=not no_cache,
+            pattern=pattern,
+            loop=loop,
+            reference=reference,
+            context_frames=context_frames,
+            fps=fps,
+            fov=fov,
             vipe_results=vipe_results,
             estimate_poses=estimate_poses,
             shard=shard,
@@ -133,6 +169,12 @@ def check(
     config: options.Config = "default",
     metrics: options.Metrics = None,
     model: options.Model = None,
+    pattern: options.Pattern = None,
+    loop: options.Loop = None,
+    reference: options.Reference = None,
+    context_frames: options.ContextFrames = None,
+    fps: options.Fps = None,
+    fov: options.Fov = None,
     vipe_results: options.VipeResults = None,
     estimate_poses: options.EstimatePoses = False,
     dino_weights: options.DinoWeights = None,
@@ -154,6 +196,12 @@ def check(
             metrics=metrics,
             model=model,
             workers=workers,
+            pattern=pattern,
+            loop=loop,
+            reference=reference,
+            context_frames=context_frames,
+            fps=fps,
+            fov=fov,
             vipe_results=vipe_results,
             estimate_poses=estimate_poses,
             dino_weights=dino_weights,

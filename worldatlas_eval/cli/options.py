@@ -14,7 +14,7 @@ Results = Annotated[
     Argument(help="One model's videos, or a subfolder of videos for each model.", show_default="the current folder"),
 ]
 Out = Annotated[Path, Argument(help="The folder that `score` wrote.")]
-Suite = Annotated[str, Option(help="The suite of samples.", rich_help_panel=INPUT)]
+Suite = Annotated[str, Option(help="memory_loop, or reference to compare with ground truth.", rich_help_panel=INPUT)]
 Manifest = Annotated[
     str | None,
     Option(metavar="FILE|NAME", help="The samples to expect, as JSON or JSON Lines.", rich_help_panel=INPUT),
@@ -23,6 +23,43 @@ Config = Annotated[str, Option(metavar="NAME|FILE", help="default, worldatlas, o
 Metrics = Annotated[str | None, Option(metavar="A,B", help="Only these metrics.", show_default="all")]
 Model = Annotated[
     str | None, Option(metavar="NAME", help="The model's name.", show_default="its folder's", rich_help_panel=INPUT)
+]
+Pattern = Annotated[
+    str | None,
+    Option(
+        metavar="PATH",
+        help="Where videos lie in RESULTS, with {sample}, {model}, {seed} and {step}.",
+        rich_help_panel=INPUT,
+    ),
+]
+Loop = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The command of videos that name none: out_and_back, or one of the six loops.",
+        rich_help_panel=INPUT,
+    ),
+]
+Reference = Annotated[
+    Path | None, Option(metavar="DIR", help="Ground-truth videos, named like the rollouts.", rich_help_panel=INPUT)
+]
+ContextFrames = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="The reference suite skips the first N frames, which the model was given.",
+        rich_help_panel=INPUT,
+    ),
+]
+Fps = Annotated[
+    float | None,
+    Option(help="The videos' frame rate.", show_default="their own, or 16 for frames", rich_help_panel=INPUT),
+]
+Fov = Annotated[
+    float | None,
+    Option(
+        metavar="DEGREES", help="The horizontal field of view, for poses without intrinsics.", rich_help_panel=INPUT
+    ),
 ]
 VipeResults = Annotated[
     Path | None, Option(metavar="DIR", help="ViPE's output, if not in vipe_results/.", rich_help_panel=INPUT)

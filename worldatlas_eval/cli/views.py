@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,12 +25,14 @@ if TYPE_CHECKING:
     from worldatlas_eval.checks.audit import Verification
     from worldatlas_eval.checks.inputs import Check
     from worldatlas_eval.core.problems import Problem
+    from worldatlas_eval.kit.prepare import Kit
     from worldatlas_eval.pages.build import Report
     from worldatlas_eval.results.audit import Audit
     from worldatlas_eval.results.ranking import Leaderboard
     from worldatlas_eval.run.score import ScoreRun
 
 FAILURES_SHOWN = 10
+MISSING_SHOWN = 30
 
 
 def _show(listed: Iterable[TextTable]) -> None:
@@ -48,7 +51,7 @@ def _show_problems(
     """Each reason code once, with its first few distinct messages."""
     by_code: dict[str, list[Problem]] = defaultdict(list)
     for problem in sorted(problems, key=lambda problem: problem.is_failure):
-        if problem.code != "no_decay":  # remembering everything is no problem
+        if problem.code not in ("no_decay", "no_motion"):  # neither is a problem
             by_code[problem.code].append(problem)
     for code, listed in by_code.items():
         failure = listed[0].is_failure
@@ -112,13 +115,20 @@ def show_run(run: ScoreRun) -> None:
         say("When every shard is done, run the same command without --shard to write the scores.")
 
 
+def show_kit(kit: Kit) -> None:
+    _show_problems([], kit.notices, tell)
+    say(f"Wrote a kit of {count(len(kit.samples), 'sample')} to {kit.manifest.parent}. See its README.md.")
+    say(f"Save each video as results/<model>/<video>, such as results/my-model/{kit.samples[0].stem}.mp4. Then:")
+    say(f"  wa-eval score results --manifest {shlex.quote(str(kit.manifest))}")
+
+
 def show_check(check: Check) -> None:
     rows = []
     for model in check.models:
         samples = model.samples
         broken = sum(any(problem.is_failure for problem in sample.problems) for sample in samples)
-        missing = sum(any(problem.code == "missing_video" for problem in sample.problems) for sample in samples)
-        counts = (len(samples), sum(not sample.problems for sample in samples), missing, broken)
+        absent = sum(any(problem.code == "missing_video" for problem in sample.problems) for sample in samples)
+        counts = (len(samples), sum(not sample.problems for sample in samples), absent, broken)
         rows.append([model.model, *map(str, counts), str(len(model.unmatched_videos))])
     show_table("Samples", ["Model", "Expected", "Complete", "No video", "Broken", "Unmatched videos"], rows)
 
@@ -132,7 +142,19 @@ def show_check(check: Check) -> None:
         for (model, ready), ids in groups.items()
     ]
     show_table("What can be scored", ["Model", "Sample", "Metric"], rows)
-    _show_problems(check.problems, check.notices, say, absent_shown=3, alerts=check.alerts)
+    for model in check.models:
+        if missing := [one.sample_id for one in model.samples if any(p.code == "missing_video" for p in one.problems)]:
+            say(f"\n{model.model} has no video for:", "yellow")
+            say("\n".join(f"  {name}" for name in missing[:MISSING_SHOWN]))
+            if len(missing) > MISSING_SHOWN:
+                say(f"  ... and {len(missing) - MISSING_SHOWN} more. --json lists them all.", "dim")
+    _show_problems(
+        [one for one in check.problems if one.code != "missing_video"],
+        check.notices,
+        say,
+        absent_shown=3,
+        alerts=check.alerts,
+    )
     say("\nNothing is broken." if check.ok else "\nSome input is broken. --json lists every sample.")
 
 

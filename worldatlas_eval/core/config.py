@@ -1,6 +1,5 @@
 """YAML configs: a user's changes on top of a shipped one."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,12 +13,14 @@ import yaml
 
 from worldatlas_eval.core import limits, userfiles
 from worldatlas_eval.core.errors import UsageError, unknown_name
+from worldatlas_eval.core.metric import Metric
 from worldatlas_eval.core.normalization import Normalization
 from worldatlas_eval.core.registry import full_name, settings_type, weights_keys
 from worldatlas_eval.core.settings import Settings, keys_of, values_of
 
 T = TypeVar("T")
 MAX_EXTENDS = 8
+_UNCHANGED = Normalization()
 
 
 class Config(msgspec.Struct, frozen=True):
@@ -28,6 +29,9 @@ class Config(msgspec.Struct, frozen=True):
     name: str
     settings: Settings
     normalization: dict[str, Normalization]
+
+    def rule_for(self, metric: Metric) -> Normalization:
+        return self.normalization.get(metric.name) or metric.normalization or _UNCHANGED
 
 
 def load_config(source: str | Path | Config = "default") -> Config:
@@ -49,11 +53,12 @@ def load_config(source: str | Path | Config = "default") -> Config:
     return Config(path.stem, _typed(settings, settings_type(), path, "settings"), normalization)
 
 
-def with_weights(config: Config, dino_weights: str | Path | None, texture_weights: str | Path | None) -> Config:
-    """The config with the weight files that the command line names."""
-    named = {"dino_weights": dino_weights, "texture_weights": texture_weights}
-    paths: dict[str, Any] = {key: os.path.abspath(os.path.expanduser(path)) for key, path in named.items() if path}
-    return msgspec.structs.replace(config, settings=dataclasses.replace(config.settings, **paths))
+def with_options(config: Config, **options: Any) -> Config:
+    """The config with the settings that the command line gives. An option that was not given is None."""
+    given = {key: value for key, value in options.items() if value is not None}
+    given |= {key: os.path.abspath(os.path.expanduser(given[key])) for key in given.keys() & set(weights_keys())}
+    settings = _typed(values_of(config.settings) | given, settings_type(), Path("The options"), "settings")
+    return msgspec.structs.replace(config, settings=settings)
 
 
 def stored_settings(stored: Mapping[str, Any]) -> Settings:

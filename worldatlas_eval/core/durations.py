@@ -41,7 +41,7 @@ def too_short(sample: Sample, video: str | None, frames: int, seconds: float) ->
         return Reason(
             "short_video",
             f"{video} lasts {seconds:.1f} s, and this sample is {stated:g} s long. Generate it whole or, if the "
-            "file's frame rate is wrong, set `fps` in the config.",
+            "file's frame rate is wrong, add --fps.",
         )
     if frames <= len(steps := steps_of(sample)):
         return Reason("short_video", f"{video} has {frames} frames, too few to show its loop's {len(steps)} steps.")

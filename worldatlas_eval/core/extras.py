@@ -6,7 +6,7 @@ from types import ModuleType
 from worldatlas_eval.core.errors import NotApplicable, UsageError
 
 
-def _advice(extra: str) -> str:
+def advice(extra: str) -> str:
     return f'Install it from the wa-eval checkout with: pip install ".[{extra}]"'
 
 
@@ -16,7 +16,7 @@ def import_open3d() -> ModuleType:
     except (ImportError, OSError) as error:
         raise NotApplicable(
             "backend_unavailable",
-            f"PLY and PCD files need Open3D ({error}). {_advice('open3d')}. On Linux it also needs libusb and libGL.",
+            f"PLY and PCD files need Open3D ({error}). {advice('open3d')}. On Linux it also needs libusb and libGL.",
         ) from error
 
 
@@ -24,4 +24,4 @@ def import_distributed() -> ModuleType:
     try:
         return importlib.import_module("distributed")
     except ImportError as error:
-        raise UsageError(f"--scheduler needs dask.distributed. {_advice('cluster')}") from error
+        raise UsageError(f"--scheduler needs dask.distributed. {advice('cluster')}") from error

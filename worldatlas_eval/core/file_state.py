@@ -9,6 +9,8 @@ from typing import TypeAlias
 
 import msgspec
 
+from worldatlas_eval.core.frame_files import numbered_pictures
+
 # Size, modification time, inode and change time. No program can set the last, so it betrays every write.
 Stamp: TypeAlias = tuple[int, int, int, int]
 
@@ -20,6 +22,9 @@ class FileState(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 def sha256_of(path: str | Path) -> str:
+    """A folder of frames has that of its frames' own, in order."""
+    if os.path.isdir(path):
+        return hashlib.sha256(" ".join(sha256_of(one) for _, one in numbered_pictures(path)).encode()).hexdigest()
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -27,10 +32,20 @@ def sha256_of(path: str | Path) -> str:
 def stamp_of(path: str) -> Stamp | None:
     try:
         status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            return _stamp_of_frames(path, status)
     except (OSError, ValueError):
         return None
     regular = stat.S_ISREG(status.st_mode)
     return (status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns) if regular else None
+
+
+def _stamp_of_frames(folder: str, status: os.stat_result) -> Stamp | None:
+    frames = [os.stat(path) for _, path in numbered_pictures(folder)]
+    if not frames or not all(stat.S_ISREG(one.st_mode) for one in frames):
+        return None
+    inodes, changed = sum(one.st_ino for one in frames) % 2**63, max(one.st_ctime_ns for one in (*frames, status))
+    return sum(one.st_size for one in frames), max(one.st_mtime_ns for one in frames), inodes, changed
 
 
 def state_of(path: str, known: FileState | None, hashed_bytes: int) -> FileState:

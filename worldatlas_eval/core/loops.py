@@ -1,18 +1,20 @@
-"""The six camera loops of the `memory_loop` suite."""
+"""WorldAtlas's six camera loops."""
 
 import msgspec
 
 from worldatlas_eval.core.sample import Sample
 
 PAN_DEGREES = 30.0
+# A command with no path: go away by any motion, and come back the same way.
+OUT_AND_BACK = "out_and_back"
 
-_OUT_AND_BACK = ("pan_right",) * 6 + ("pan_left",) * 6
+_HALF_TURN_AND_BACK = ("pan_right",) * 6 + ("pan_left",) * 6
 _DOG_LEG = ("push_in",) * 3 + ("pan_right",) * 2 + ("push_in",) * 3
 
 CAMERA_PATHS: dict[str, tuple[str, ...]] = {
     "yaw_loop_360": ("pan_right",) * 12,
-    "yaw_loop_180": _OUT_AND_BACK,
-    "double_yaw_loop": _OUT_AND_BACK * 2,
+    "yaw_loop_180": _HALF_TURN_AND_BACK,
+    "double_yaw_loop": _HALF_TURN_AND_BACK * 2,
     "dolly_loop": ("push_in",) * 4 + ("pull_out",) * 4,
     "square_loop": (("push_in",) * 3 + ("pan_right",) * 3) * 4,
     "palindrome_loop": _DOG_LEG + ("pull_out",) * 3 + ("pan_left",) * 2 + ("pull_out",) * 3,

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,32 +14,52 @@ import msgspec
 from worldatlas_eval.core import limits, userfiles
 from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.registry import suite_named
-from worldatlas_eval.core.sample import CLOUD_KEYS, DEFAULT_SUITE, Sample, is_plain_name
+from worldatlas_eval.core.sample import CLOUD_KEYS, DEFAULT_SUITE, Sample, is_plain_name, variant_name
+
+# Beside a manifest: each sample's commanded poses and actions.
+COMMANDS_FOLDER = "commands"
 
 
 def load_manifest(source: str | Path, suite: str = DEFAULT_SUITE) -> list[Sample]:
     """The suite's samples, sorted by id, from a shipped manifest's name or a JSON or JSON Lines file."""
     path = userfiles.locate("manifest", source)
-    complete, samples = suite_named(suite).complete_sample, []
-    first_at: dict[tuple[str, str], str] = {}
-    other_suites = set()
+    known, rows, other_suites = suite_named(suite), [], set()
     for where, row in _rows(path):
         if not isinstance(row, dict):
             raise UsageError(f"{path}, {where}: a sample must be an object with a sample_id.")
-        if (row_suite := _value(row.get("suite")) or suite) != suite:
+        row_suite = _value(row.get("suite")) or suite
+        # Any rollout can be compared with its ground truth.
+        if row_suite == suite or (known.reference == "truth" and row_suite == DEFAULT_SUITE):
+            rows.append((where, known.complete_sample(_sample(row | {"suite": suite}, path, where))))
+        else:
             other_suites.add(str(row_suite))
-            continue
-        sample = complete(_sample(row | {"suite": suite}, path, where))
-        for key, name in (("sample_id", sample.sample_id), ("prediction_stem", sample.stem)):
-            if not is_plain_name(name):
-                raise UsageError(f"{path}, {where}: {key} {name!r} must be a plain name, not a path.")
-            if (earlier := first_at.setdefault((key, name), where)) != where:
-                raise UsageError(f"{path}, {where}: duplicate {key} '{name}', also at {earlier}. Keep one of them.")
-        samples.append(sample)
-    if not samples:
+    if not rows:
         found = f" It has: {', '.join(sorted(other_suites))}." if other_suites else ""
         raise UsageError(f"{path}: no samples of the suite {suite}.{found}")
+    samples = _told_apart([sample for _, sample in rows])
+    first_at: dict[tuple[str, str, int | None], str] = {}
+    for (where, _), sample in zip(rows, samples, strict=True):
+        for key, name, step in (("sample_id", sample.sample_id, sample.step), ("prediction_stem", sample.stem, None)):
+            if not is_plain_name(name):
+                raise UsageError(f"{path}, {where}: {key} {name!r} must be a plain name, not a path.")
+            if (earlier := first_at.setdefault((key, name, step), where)) != where:
+                raise UsageError(f"{path}, {where}: duplicate {key} '{name}', also at {earlier}. Keep one of them.")
     return sorted(samples, key=lambda sample: sample.sample_id)
+
+
+def _told_apart(samples: list[Sample]) -> list[Sample]:
+    """Rows that share an id get their seed added to it. Without a stem of their own, that has their step too."""
+    seeds, steps = defaultdict(set), defaultdict(set)
+    for sample in samples:
+        seeds[sample.sample_id].add(sample.seed)
+        steps[sample.sample_id].add(sample.step)
+
+    def apart(sample: Sample) -> Sample:
+        name = variant_name(sample.sample_id, sample.seed) if len(seeds[sample.sample_id]) > 1 else sample.sample_id
+        stem = variant_name(name, step=sample.step) if len(steps[sample.sample_id]) > 1 else None
+        return msgspec.structs.replace(sample, sample_id=name, prediction_stem=sample.prediction_stem or stem)
+
+    return list(map(apart, samples))
 
 
 def _rows(path: Path) -> Iterator[tuple[str, object]]:
@@ -85,13 +106,15 @@ def _sample(row: dict[str, Any], path: Path, where: str) -> Sample:
     fields: dict[str, Any] = {
         key: value for key in Sample.__struct_fields__ if (value := _value(row.get(key))) is not None
     }
+    if isinstance(fields.get("duration_bucket"), float):
+        fields["duration_bucket"] = f"{fields['duration_bucket']:g}"
     if isinstance(fields.get("camera_path"), str):
         fields["camera_path"] = re.findall(r"\w+", fields["camera_path"])
     for key in CLOUD_KEYS:
         if isinstance(name := fields.get(key), str) and os.path.isfile(path.parent / name):
             fields[key] = str((path.parent / name).absolute())
     try:
-        sample = msgspec.convert(fields, Sample)
+        sample = msgspec.convert(fields, Sample, strict=False)
         msgspec.json.encode(sample)  # JSON can spell text that UTF-8 cannot
     except (msgspec.ValidationError, UnicodeError) as error:
         raise UsageError(f"{path}, {where}: {str(error).replace('`$.', '`')}.") from error

@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypedDict
 
+from worldatlas_eval.core.normalization import Normalization
 from worldatlas_eval.core.sample import DEFAULT_SUITE
 from worldatlas_eval.core.sample_page import Panel
 from worldatlas_eval.core.settings import Settings
 
-Need: TypeAlias = Literal["video", "poses", "poses if any", "intrinsics", "depth", "depth if any", "clouds"]
+Need: TypeAlias = Literal[
+    "video", "poses", "poses if any", "intrinsics", "depth", "depth if any", "clouds", "command", "reference"
+]
 Details: TypeAlias = dict[str, Any]
 # Every callback's first argument is the rollout's analysis, whose class is the suite's own.
 Analysis: TypeAlias = Any
@@ -18,6 +21,7 @@ Analysis: TypeAlias = Any
 class Score:
     value: float
     details: Details = field(default_factory=dict)
+    estimated: bool = False  # it rests on the video's own motion, and so is experimental
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,8 @@ class Metric:
     check: Callable[[Analysis], object] | None = None
     gated: bool = True
     experimental: bool = True
+    normalization: Normalization | None = None  # for a raw score that people quote, such as dB. Tables then show that
+    package: str | None = None  # an optional one, without which the metric is scored only if it is asked for
     revision: int = 1
     tolerance: float = 0.002
     position: int = 100
@@ -76,6 +82,8 @@ class MetricKeywords(TypedDict, total=False):
     check: Callable[[Analysis], object] | None
     gated: bool
     experimental: bool
+    normalization: Normalization | None
+    package: str | None
     revision: int
     tolerance: float
     position: int

@@ -20,6 +20,7 @@ class Weights:
     file: str = "model.safetensors"
     revision: str = "main"
     sha256: str | None = None
+    url: str | None = None  # for weights that are not on the hub. `load` then gets no file, and downloads them
     option: str | None = None  # the command-line option that sets `setting`, if there is one
 
 

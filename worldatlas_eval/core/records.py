@@ -39,6 +39,8 @@ class Record(Sample, Generic[Details], frozen=True, kw_only=True):
     model: str
     prediction_path: Annotated[str | None, Meta(description="The video, or null if there is not exactly one.")] = None
     prediction_sha256: str | None = None
+    reference_sha256: Annotated[str | None, Meta(description="The reference video's, if there is one.")] = None
+    verdict: Annotated[str | None, Meta(description="One word for what happened, such as forgot.")] = None
     video_frames: int | None = None
     video_seconds: float | None = None
     estimated_poses: Annotated[bool, Meta(description="Whether the track was estimated from the video.")] = False
@@ -60,6 +62,7 @@ class MetricSummary(Struct, frozen=True, kw_only=True):
     scored: Annotated[int, Meta(description="Samples in the plain mean.")]
     experimental: Annotated[bool, Meta(description="If true, these are means of experimental rows, else of official.")]
     reasons: Annotated[dict[str, int], Meta(description="Samples that are not applicable, by reason code.")]
+    raw_mean: Annotated[float | None, Meta(description="`mean`, of the raw scores.")] = None
 
 
 class StoredConfig(Struct, frozen=True):
@@ -95,6 +98,9 @@ class Summary(Struct, frozen=True, kw_only=True):
     vipe_results: str | None
     unmatched_videos: list[str]
     named_folder: Annotated[str | None, Meta(description="The RESULTS in which results_folder was found.")] = None
+    commands_folder: str | None = None
+    reference_folder: str | None = None
+    is_reference: Annotated[bool | None, Meta(description="True for the reference videos' own scores.")] = None
     duration: Annotated[str | None, Meta(description="The samples that these aggregates are of, such as 60s.")] = None
     manifest_order: Annotated[
         int | None, Meta(description="Null without a manifest. The highest in OUT marks the latest manifest.")

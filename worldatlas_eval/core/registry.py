@@ -2,9 +2,11 @@
 
 import importlib
 import pkgutil
+import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.metadata import entry_points
+from importlib.util import find_spec
 from typing import Any, TypeVar, Unpack
 
 from worldatlas_eval.core.errors import UsageError, unknown_name
@@ -84,19 +86,21 @@ def metrics_of(suite: str) -> dict[str, Metric]:
 
 
 def full_name(name: object, known: Iterable[str] | None = None) -> str:
-    """A metric's name, in which the prefix `memory_` may be left out."""
+    """A metric's name, in which a prefix such as `memory_` may be left out."""
     names = all_metrics() if known is None else known
-    spellings = {spelling: full for full in names for spelling in (full.removeprefix("memory_"), full)}
+    spellings = {
+        spelling: full for full in names for spelling in (re.sub("^(memory|reference|camera)_", "", full), full)
+    }
     if name not in spellings:
         raise UsageError(unknown_name("metric", name, sorted(spellings, key=len)))
     return spellings[str(name)]
 
 
 def select_metrics(names: str | Iterable[str] | None, suite: str = DEFAULT_SUITE) -> list[Metric]:
-    """The suite's named metrics in the registry's order, or all of them."""
+    """The suite's named metrics in the registry's order, or all that can run here."""
     known = metrics_of(suite)
     if names is None:
-        return list(known.values())
+        return [one for one in known.values() if not one.package or find_spec(one.package)]
     wanted = {full_name(name, known) for name in (names.replace(",", " ").split() if isinstance(names, str) else names)}
     if not wanted:
         raise UsageError("No metric is named. `wa-eval metrics` lists them.")
@@ -106,6 +110,11 @@ def select_metrics(names: str | Iterable[str] | None, suite: str = DEFAULT_SUITE
 def title_of(name: str) -> str:
     """Also for a stored metric whose plug-in is not installed here."""
     return found.title if (found := all_metrics().get(name)) else name
+
+
+def shows_raw(name: str) -> bool:
+    """Whether people quote the metric's raw score, as with PSNR's decibels."""
+    return name in all_metrics() and all_metrics()[name].normalization is not None
 
 
 def weights_keys() -> list[str]:

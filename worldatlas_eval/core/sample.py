@@ -1,11 +1,12 @@
 """A sample: one thing that every model is asked to generate."""
 
 import re
+from typing import Annotated
 
 import msgspec
 
 DEFAULT_SUITE = "memory_loop"
-SEED_SUFFIX = re.compile(r"[-_]seed[-_]?(\d{1,18})$")
+SEED_IN_NAME = re.compile(r"(?:^|[-_.])seed[-_=]?(\d{1,18})(?![^\W_])")
 CLOUD_KEYS = ("observation_point_cloud_path", "revisit_point_cloud_path")
 
 
@@ -25,8 +26,8 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     observation_point_cloud_path: str | None = None
     revisit_point_cloud_path: str | None = None
     duration_bucket: str | None = None
-    seed: int | None = None
-    step: int | None = None  # of training
+    seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
+    step: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None  # of training
 
     @property
     def stem(self) -> str:
@@ -35,7 +36,11 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
 
 def cluster_of(sample_id: str) -> str:
     """The id without its seed. Seeds of one scene are not independent, so intervals and tests take them together."""
-    return SEED_SUFFIX.sub("", sample_id)
+    return SEED_IN_NAME.sub("", sample_id) if "seed" in sample_id else sample_id
+
+
+def variant_name(name: str, seed: int | None = None, step: int | None = None) -> str:
+    return name + ("" if seed is None else f"_seed{seed}") + ("" if step is None else f"_step{step}")
 
 
 def sample_of(record: Sample) -> Sample:

@@ -22,12 +22,14 @@ class Settings:
     """How a rollout is read. Every other group is a subclass. A field with no default has one in default.yaml."""
 
     fps: Annotated[float, Meta(ge=0.01, le=1000)] | None
+    fov: Annotated[float, Meta(ge=5, le=170)] | None
     pose_convention: Literal["c2w", "w2c"] | None
     trajectory_time: Literal["seconds", "frames"] | None
     crop: Crop | None
     ignore_overlays: bool
     refuse_wrong_tracks: bool
     refuse_short_videos: bool
+    estimate_intrinsics: bool
 
     def __post_init__(self) -> None:
         if self.crop and max(self.crop[0] + self.crop[2], self.crop[1] + self.crop[3]) > 0.9:
@@ -37,7 +39,7 @@ class Settings:
 
 
 # These describe one model's files. Models may differ in them and still be ranked together.
-LOCAL_KEYS = ("fps", "pose_convention", "trajectory_time", "crop")
+LOCAL_KEYS = ("fps", "fov", "pose_convention", "trajectory_time", "crop")
 
 
 def keys_of(group: type[Settings]) -> tuple[str, ...]:

@@ -1,8 +1,8 @@
 """What a suite declares about itself: its analysis, its settings, and how samples become a model's score."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from msgspec import Raw
 
@@ -55,6 +55,12 @@ class Suite:
     complete_sample: Callable[[Sample], Sample] = lambda sample: sample
     gate: Gate | None = None
     provisional: Provisional | None = None
+    verdict: Callable[[Record[Raw]], str | None] = lambda record: None  # one of `verdicts`
+    verdicts: Mapping[str, str] = field(default_factory=dict)  # each word with its meaning
+    # What --reference is for: "truth" is compared with every rollout, and "ceiling" is scored like a model.
+    reference: Literal["truth", "ceiling"] | None = None
+    # The verdicts which, for a reference video, mean that its sample tests nothing.
+    idle_verdicts: tuple[str, ...] = ()
     # From a record's details, by metric, to the pairs of frames that its page shows.
     shown_pairs: Callable[[Mapping[str, Details]], list[Details]] = lambda details: []
     panel: Panel | None = None

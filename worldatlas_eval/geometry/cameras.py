@@ -27,7 +27,7 @@ def turn_degrees(motion: Floats) -> float:
     return float(np.degrees(np.arccos(np.clip((np.trace(motion[:3, :3]) - 1) / 2, -1, 1))))
 
 
-def pinhole(field_of_view: float, size: tuple[int, int]) -> Floats:
-    """A centred camera that sees this many degrees along its longer side."""
-    focal = max(size) / 2 / np.tan(np.radians(field_of_view) / 2)
+def pinhole(field_of_view: float, size: tuple[int, int], across: bool = False) -> Floats:
+    """A centred camera that sees this many degrees along its longer side, or `across` its width."""
+    focal = (size[0] if across else max(size)) / 2 / np.tan(np.radians(field_of_view) / 2)
     return np.array([[focal, 0, (size[0] - 1) / 2], [0, focal, (size[1] - 1) / 2], [0, 0, 1]])

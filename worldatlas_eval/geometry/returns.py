@@ -31,6 +31,24 @@ class Path:
     nearness: Floats  # (frames, cells): 1 / depth on the coarse grid
     cuts: Ints  # how many jump cuts come before each frame
 
+    @property
+    def view_angle(self) -> float:
+        return float(2 * np.arctan(0.5 / np.abs(self.camera[0, 0])))
+
+    def distances_from(self, place: int) -> Floats:
+        """To this frame and each later one, in fields of view plus scene depths."""
+        later = self.poses[place:]
+        walk = np.linalg.norm(later[:, :3, 3] - later[0, :3, 3], axis=1) * np.median(self.nearness[place])
+        found: Floats = angles_between(later[:, :3, :3], later[0, :3, :3]) / self.view_angle + walk
+        return found
+
+    def way_back(self, place: int = 0) -> float:
+        """The largest share of the way back to this view that the camera came, from its farthest until then."""
+        distance = self.distances_from(place)
+        farthest = np.maximum.accumulate(distance)
+        away = farthest >= max(farthest[-1] / 2, 1e-9)
+        return float((1 - distance[away] / farthest[away]).max(initial=0))
+
 
 @dataclass(frozen=True)
 class Outlook:
@@ -48,11 +66,13 @@ class Outlook:
 class Returns:
     """Frames are known by their places in the path."""
 
-    def __init__(self, path: Path, min_gap_frames: float) -> None:
+    def __init__(self, path: Path, min_gap_frames: float, first_visits: Mask | None = None) -> None:
+        """Only frames among `first_visits` can be revisited."""
         self.path, self._min_gap_frames = path, min_gap_frames
+        self._first_visits = np.ones(len(path.frames), bool) if first_visits is None else first_visits
         self._rays = rays_of(grid_points(), path.camera)
         self._centres, self._turns = path.poses[:, :3, 3], path.poses[:, :3, :3]
-        self._view_angle = 2 * np.arctan(0.5 / np.abs(path.camera[0, 0]))
+        self._view_angle = path.view_angle
         count, cells = len(path.frames), len(self._rays)
         # For each frame's cells: the last frame before it, and the first after it, that does not have the cell in view.
         self.last_absent, self.next_absent = np.full((count, cells), -1), np.full((count, cells), count)
@@ -115,18 +135,12 @@ class Returns:
         back = max(int(np.percentile(self.last_absent[place], 97)), left) + 1
         return int(self.path.frames[back] - self.path.frames[left])
 
-    def way_back(self) -> float:
-        """The largest share of the way back to the first view that the camera came, from its farthest until then."""
-        distance = angles_between(self._turns, self._turns[0]) / self._view_angle
-        distance += np.linalg.norm(self._centres - self._centres[0], axis=1) * self._typical_nearness(0)
-        farthest = np.maximum.accumulate(distance)
-        away = farthest >= max(farthest[-1] / 2, 1e-9)
-        return float((1 - distance[away] / farthest[away]).max(initial=0))
-
     def _fresh(self, place: int) -> Mask:
         """(earlier frames, cells): whether the cell has been out of view since that frame, and long enough ago."""
         long_ago = self.path.frames[place] - self.path.frames[:place] >= self._min_gap_frames
-        fresh: Mask = (self.last_absent[place] > np.arange(place)[:, None]) & long_ago[:, None]
+        fresh: Mask = (self.last_absent[place] > np.arange(place)[:, None]) & (long_ago & self._first_visits[:place])[
+            :, None
+        ]
         return fresh
 
     def _typical_nearness(self, place: int) -> float:

@@ -1,7 +1,5 @@
 """Whole-frame measures of appearance."""
 
-import math
-
 import cv2
 import numpy as np
 
@@ -12,10 +10,14 @@ def clamp(value: float) -> float:
     return min(max(float(value), 0.0), 1.0)
 
 
-def cosine_similarity(one: Floats, other: Floats) -> float:
-    """(cosine + 1) / 2 of two embeddings."""
+def cosine(one: Floats, other: Floats) -> float:
     a, b = one.astype(np.float64), other.astype(np.float64)
-    return clamp((float(a @ b) / math.sqrt(float(a @ a) * float(b @ b)) + 1) / 2)
+    return float(a @ b / np.sqrt((a @ a) * (b @ b)))
+
+
+def cosine_similarity(one: Floats, other: Floats) -> float:
+    """Of two embeddings, on 0 to 1."""
+    return clamp((cosine(one, other) + 1) / 2)
 
 
 def mean_lab(frame: Image) -> Floats:

@@ -71,7 +71,7 @@ class Device:
             with self.in_use():
                 model = network.load(weights, self.device, torch.bfloat16 if precision == "bf16" else torch.float32)
         except BadWeights as error:
-            raise unavailable(network, f"{weights} is not timm's safetensors file ({error})") from error
+            raise unavailable(network, f"{weights} is not that network's file ({error})") from error
         _log.debug("Loaded %s on %s in %s", network.title, self.device, precision)
         return model
 

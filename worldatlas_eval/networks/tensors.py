@@ -1,6 +1,7 @@
 """What networks need from torch: weights a tensor at a time, and normalized pictures."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -50,3 +51,8 @@ def as_pixels(pictures: Sequence[Image], device: torch.device) -> torch.Tensor:
 def imagenet_normalized(pixels: torch.Tensor) -> torch.Tensor:
     mean, deviation = (pixels.new_tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_DEVIATION))
     return (pixels / 255 - mean) / deviation
+
+
+def exact_convolutions(device: torch.device) -> AbstractContextManager[object]:
+    """cuDNN would otherwise round float32 to TF32."""
+    return nullcontext() if device.type == "cpu" else torch.backends.cudnn.flags(enabled=True, allow_tf32=False)

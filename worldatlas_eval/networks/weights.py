@@ -16,7 +16,7 @@ def named_file(network: Network, settings: Settings) -> str | None:
 def unavailable(network: Network, cause: str) -> NotApplicable:
     advice = ""
     if weights := network.weights:
-        url = f"https://huggingface.co/{weights.repository}/resolve/{weights.revision}/{weights.file}"
+        url = weights.url or f"https://huggingface.co/{weights.repository}/resolve/{weights.revision}/{weights.file}"
         advice = (
             f" They are downloaded if no file is named. Offline, fetch {url} and name it with "
             f"{weights.option or f'`{weights.setting}` in the config'}."
@@ -28,7 +28,7 @@ def local_weights(network: Network, file: str | None) -> Path | None:
     """The weights, if they are on this machine already."""
     if file and not Path(file).is_file():
         raise unavailable(network, f"there is no file at {file}")
-    if file or not network.weights:
+    if file or not network.weights or network.weights.url:
         return Path(file) if file else None
     from huggingface_hub import try_to_load_from_cache
 
@@ -39,7 +39,7 @@ def local_weights(network: Network, file: str | None) -> Path | None:
 def fetch_weights(network: Network, file: str | None) -> Path | None:
     """The user's file, or the published one, which is downloaded on first use. None if the network needs none."""
     path, weights = local_weights(network, file), network.weights
-    if file or not weights:
+    if file or not weights or weights.url:
         return path
     import huggingface_hub
 

@@ -108,16 +108,28 @@ def _overview_pages(
     whole = rank_models(models, stored.seed if stored else 0, rank_by=rank_by)
     if stored and _standings(stored) == _standings(whole):
         whole = stored  # it also says what moved
-    boards = {row.model: board for board in reversed(whole.every_duration) for row in board.models + board.provisional}
+    boards = {
+        row.model: board
+        for board in reversed(whole.every_duration)
+        for row in board.official_rows + board.provisional_rows
+    }
     rows = {
         row.model: row
         for board in whole.every_duration
-        for row in board.provisional + board.models
+        for row in board.provisional_rows + board.official_rows
         if boards[row.model] is board
     }
-    official = {row.model for board in whole.every_duration for row in board.models if boards[row.model] is board}
-    order = dict.fromkeys(row.model for board in whole.every_duration for row in board.models + board.provisional)
-    counted = {name: records for one in reversed(divisions_of(models)) for name, records in one.records.items()}
+    official = {
+        row.model for board in whole.every_duration for row in board.official_rows if boards[row.model] is board
+    }
+    order = dict.fromkeys(
+        row.model for board in whole.every_duration for row in board.official_rows + board.provisional_rows
+    )
+    counted = {
+        name: records
+        for one in reversed(divisions_of(models))
+        for name, records in (one.records | one.references).items()
+    }
     tables = {name: ScoreTable(suite, counted[name], name not in official) for name in order}
     passing = {name: list(compress(table.records, table.gates)) for name, table in tables.items()}
     shared = {"charts": suite.charts.draw(passing) if suite.charts else {}, "official": official}

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from worldatlas_eval.core.frame_files import files_of_video
 from worldatlas_eval.core.records import Summary
 from worldatlas_eval.readers.sidecars import RolloutFiles
 
@@ -28,5 +29,5 @@ def named_folders(summary: Summary, more: Iterable[str | Path]) -> list[Path]:
 
 def may_be_drawn(files: RolloutFiles, folders: Sequence[Path]) -> bool:
     """Frames are drawn from the video, and clouds from the depth."""
-    targets = [Path(os.path.realpath(path)) for path in (files.video, files.depth) if path]
+    targets = [Path(os.path.realpath(path)) for path in (*files_of_video(files.video), files.depth) if path]
     return all(any(map(target.is_relative_to, folders)) for target in targets)

@@ -12,7 +12,7 @@ from worldatlas_eval.pages.consent import OUTSIDE, may_be_drawn
 from worldatlas_eval.pages.drawing import DrawingRequest, draw
 from worldatlas_eval.pages.rollouts import ShownRollout
 from worldatlas_eval.pages.site import Site
-from worldatlas_eval.readers.sidecars import RolloutFiles, SidecarFinder
+from worldatlas_eval.readers.sidecars import Places, RolloutFiles, SidecarFinder
 from worldatlas_eval.results.audit import Audit
 from worldatlas_eval.rollout.outcome import Request
 from worldatlas_eval.run.pool import Pool, PoolOptions, WorkerLost
@@ -54,8 +54,9 @@ def make_pictures(
         if not rollout.record.prediction_path or not (wanted or site.has(rollout.folder)):
             continue
         made = rollout.summary
-        finder = finders.setdefault(rollout.model, SidecarFinder(made.results_folder, made.vipe_results))
-        files = finder.files_of(rollout.record.prediction_path)
+        places = Places(made.vipe_results, made.commands_folder, made.reference_folder)
+        finder = finders.setdefault(rollout.model, SidecarFinder(made.results_folder, places))
+        files = finder.files_of(rollout.record.prediction_path, rollout.record)
         if not may_be_drawn(files, folders[rollout.model]):
             rollout.picture_problem = OUTSIDE
             continue

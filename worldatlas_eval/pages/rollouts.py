@@ -58,7 +58,7 @@ class ShownRollout:
 
     @cached_property
     def video_moved(self) -> bool:
-        return bool(self.record.prediction_path) and not os.path.isfile(self.record.prediction_path or "")
+        return bool(self.record.prediction_path) and not os.path.exists(self.record.prediction_path or "")
 
     @cached_property
     def fingerprint(self) -> str:

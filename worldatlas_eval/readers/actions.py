@@ -1,15 +1,23 @@
-"""Commanded actions, of which only one thing matters here: where the first action ends."""
+"""Action files, and where their first action ends."""
 
 import math
-import unicodedata
-from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.loops import steps_of
 from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.readers.guard import invalid, read_json
+from worldatlas_eval.readers.key_names import words_of
 from worldatlas_eval.readers.sidecars import RolloutFiles
+
+
+@dataclass(frozen=True)
+class Timeline:
+    actions: list[Any]
+    frames_per_action: float | None = None  # None if they share the video evenly
+    from_devices: bool = False  # each action is a keyboard's row and a mouse's
 
 
 def read_payload(files: RolloutFiles) -> dict[str, Any]:
@@ -21,17 +29,31 @@ def read_payload(files: RolloutFiles) -> dict[str, Any]:
     return payload if isinstance(payload, dict) else {"actions": payload}
 
 
-def first_run_share(
-    files: RolloutFiles, sample: Sample, loop_steps: Sequence[str] | None, frame_count: int
-) -> tuple[float, str]:
+def read_timeline(files: RolloutFiles) -> Timeline | None:
+    payload, path = read_payload(files), Path(files.actions or "")
+
+    def listed(key: str) -> list[Any]:
+        if not isinstance(value := payload.get(key) or [], list):
+            raise invalid(path, f"`{key}` must be a list.")
+        return value
+
+    if steps := listed("frame_actions"):
+        return Timeline(steps, 1)
+    if steps := listed("actions"):
+        return Timeline(steps, _frames_per_action(payload.get("frames_per_action"), path))
+    devices = [listed("keyboard_condition"), listed("mouse_condition")]
+    if length := max(map(len, devices)):
+        held = [rows or [[]] for rows in devices]
+        return Timeline([[rows[min(frame, len(rows) - 1)] for rows in held] for frame in range(length)], 1, True)
+    return None
+
+
+def first_run_share(files: RolloutFiles, sample: Sample, frame_count: int) -> tuple[float, str]:
     """The share of the timeline that its first run of equal actions covers, and where the actions came from."""
-    path = Path(files.actions or "")
-    if timeline := _timeline(read_payload(files), path):
-        return _share(*timeline, frame_count), "action_file"
-    if sample.camera_path:
-        return _share(sample.camera_path, None, frame_count), "camera_path"
-    if loop_steps:
-        return _share(loop_steps, None, frame_count), "loop"
+    if timeline := read_timeline(files):
+        return _share(timeline, frame_count), "action_file"
+    if steps := steps_of(sample):
+        return _share(Timeline(list(steps)), frame_count), "camera_path" if sample.camera_path else "loop"
     raise NotApplicable(
         "missing_actions",
         f"No actions for {files.video}: give {Path(files.video).stem}_actions.json, a camera_path in the manifest, "
@@ -39,33 +61,18 @@ def first_run_share(
     )
 
 
-def _share(steps: Sequence[object], frames_per_step: float | None, frame_count: int) -> float:
+def _share(timeline: Timeline, frame_count: int) -> float:
     """The timeline is as long as the video: a short one holds its last action, and a long one is cut."""
-    change = next((index for index, step in enumerate(steps) if step != steps[0]), None)
-    first_run = math.inf if change is None else change * (frames_per_step or math.ceil(frame_count / len(steps)))
+    steps = list(map(_comparable, timeline.actions))
+    change = next((index for index, step in enumerate(steps) if step != steps[0]), math.inf)
+    first_run = change * (timeline.frames_per_action or math.ceil(frame_count / len(steps)))
     return first_run / frame_count if first_run < frame_count else 0.5
 
 
-def _timeline(payload: dict[str, Any], path: Path) -> tuple[list[object], float | None] | None:
-    def listed(key: str) -> list[Any]:
-        if not isinstance(value := payload.get(key) or [], list):
-            raise invalid(path, f"`{key}` must be a list.")
-        return value
-
-    if steps := listed("frame_actions"):
-        return [_action(step) for step in steps], 1
-    if steps := listed("actions"):
-        return [_action(step) for step in steps], _frames_per_action(payload.get("frames_per_action"), path)
-    if devices := [rows for key in ("keyboard_condition", "mouse_condition") if (rows := listed(key))]:
-        length = max(map(len, devices))
-        return [[rows[min(frame, len(rows) - 1)] for rows in devices] for frame in range(length)], 1
-    return None
-
-
-def _action(step: object) -> object:
+def _comparable(step: object) -> object:
     if isinstance(step, dict) and step.keys() & {"move", "view"}:
-        return [_action(step.get("move")), _action(step.get("view"))]
-    return unicodedata.normalize("NFKC", step).strip().lower() if isinstance(step, str) else step
+        return [_comparable(step.get("move")), _comparable(step.get("view"))]
+    return words_of(step) if isinstance(step, str) else step
 
 
 def _frames_per_action(value: Any, path: Path) -> float | None:

@@ -15,7 +15,7 @@ from worldatlas_eval.core.arrays import Array, Floats
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.readers.guard import count_mismatch, invalid, reading
 from worldatlas_eval.readers.npy import StoredArray, open_array
-from worldatlas_eval.readers.sidecars import RolloutFiles
+from worldatlas_eval.readers.sidecars import DEPTH_KEYS, RolloutFiles
 from worldatlas_eval.readers.track import Track
 
 
@@ -48,7 +48,7 @@ def _valid_only(depth: Array, mask: Array | None = None) -> Floats:
 class _DepthArray:
     def __init__(self, path: Path, files: RolloutFiles, track: Track) -> None:
         self.path, self._files, self._track = path, files, track
-        self._depth = open_array(path)
+        self._depth = open_array(path, *DEPTH_KEYS)
         self._grid = _grid(self._depth)
         if self._depth.dtype.kind != "f":
             raise NotApplicable(

@@ -1,7 +1,7 @@
 """Frames, and where they come from: a video file, or an array in memory."""
 
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -45,6 +45,10 @@ class Frame:
         return np.ascontiguousarray(np.rot90(frame.to_ndarray(), self._quarter_turns))
 
 
+def frame_of(picture: Image) -> Frame:
+    return Frame(av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24"))
+
+
 class FrameSource(Protocol):
     path: Path  # what messages call it
     fps: float
@@ -56,6 +60,8 @@ class FrameSource(Protocol):
 
     def play(self, numbers: Collection[int], begin: Callable[[], None], take: Callable[[int, Frame], None]) -> None:
         """Calls `begin`, then `take` for these frames in rising order. It may start over, with `begin` again."""
+
+    def all_frames(self) -> Iterator[Frame]: ...
 
 
 class ArrayVideo:
@@ -70,4 +76,10 @@ class ArrayVideo:
     def play(self, numbers: Collection[int], begin: Callable[[], None], take: Callable[[int, Frame], None]) -> None:
         begin()
         for number in sorted(numbers):
-            take(number, Frame(av.VideoFrame.from_ndarray(np.ascontiguousarray(self._frames[number]), format="rgb24")))
+            take(number, self._frame(number))
+
+    def all_frames(self) -> Iterator[Frame]:
+        return map(self._frame, range(self.frame_count))
+
+    def _frame(self, number: int) -> Frame:
+        return frame_of(self._frames[number])

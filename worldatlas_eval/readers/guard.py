@@ -14,7 +14,7 @@ from worldatlas_eval.core import limits
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.outdir import short_hash
 
-_PARSERS = sys.stdlib_module_names | {"av", "numpy", "isal", "open3d"}
+_PARSERS = sys.stdlib_module_names | {"av", "numpy", "isal", "open3d", "PIL"}
 
 
 def invalid(path: Path, problem: str) -> NotApplicable:

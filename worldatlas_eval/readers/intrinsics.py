@@ -10,9 +10,9 @@ from worldatlas_eval.core.arrays import Array, Floats
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.geometry.cameras import on_grid
 from worldatlas_eval.readers.guard import count_mismatch, invalid, read_json_object, reading
-from worldatlas_eval.readers.npy import archive_keys, is_archive, read_array
+from worldatlas_eval.readers.npy import archive_keys, is_archive, open_array, read_array
 from worldatlas_eval.readers.poses import read_frame_numbers
-from worldatlas_eval.readers.sidecars import RolloutFiles
+from worldatlas_eval.readers.sidecars import DEPTH_KEYS, RolloutFiles
 from worldatlas_eval.readers.track import Track
 
 _KEYS_BESIDE_POSES = ("intrinsics", "intrinsic", "K")
@@ -28,7 +28,8 @@ def read_cameras(files: RolloutFiles, track: Track, video_size: tuple[int, int])
     if not files.intrinsics and not (is_archive(path) and set(_KEYS_BESIDE_POSES) & set(archive_keys(path))):
         stem = Path(files.video).stem
         expected = {"vipe": f"intrinsics/{stem}.npz", "loose": f"{stem}_intrinsics.npy"}.get(files.layout or "")
-        raise NotApplicable("missing_intrinsics", f"No {expected or 'intrinsics.npy'} comes with {poses_path}.")
+        message = f"No {expected or 'intrinsics.npy'} comes with {poses_path}. --fov gives the field of view instead."
+        raise NotApplicable("missing_intrinsics", message)
     cameras = _matrices(path, read_array(path, *_KEYS_BESIDE_POSES, "data"))
 
     if len(cameras) == 1:
@@ -42,6 +43,9 @@ def read_cameras(files: RolloutFiles, track: Track, video_size: tuple[int, int])
     else:
         raise count_mismatch(path, len(cameras), poses_path, track.file_row_count)
 
+    if not declared_size and files.depth == str(path):  # MegaSaM and Depth Anything 3 work on smaller frames
+        height, width = open_array(path, *DEPTH_KEYS).shape[-2:]
+        declared_size = width, height
     if declared_size:
         # Poses may come from a resized copy of the video. The principal point tells whose pixels these are.
         centre = cameras[0, :2, 2]

@@ -1,71 +1,93 @@
-"""Finds the models in a results folder, and each model's videos."""
+"""Finds the models in a results folder."""
 
 import os
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.sample import is_plain_name
 from worldatlas_eval.core.words import some
+from worldatlas_eval.readers.folder import (
+    ModelFolder,
+    comparable,
+    entries_of,
+    is_frame_folder,
+    is_vipe_output,
+    may_hold_videos,
+    videos_in,
+)
+from worldatlas_eval.readers.pattern import models_by_pattern
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm")
-SIDECAR_FOLDERS = ("annotations_vipe", "vipe_results", "vipe", "rgb", "actions")
 EXPECTED_LAYOUT = """\
 Expected one model's videos, or one subfolder of videos for each model:
 
   RESULTS/[<model>/][memory_loop/]
-    <sample_id>.mp4                         or .mov, .avi, .mkv, .webm
+    <sample_id>.mp4                         or .mov, .avi, .mkv, .webm, .gif, or a folder of frames
     annotations_vipe/<sample_id>_vipe_ann/  optional: poses_c2w.npy, intrinsics.npy, depth_metric.npy
 
-To see one, run `wa-eval demo`."""
+For any other layout, add --pattern, as in '{sample}/{model}.mp4'. To see one, run `wa-eval demo`."""
 
 
-@dataclass
-class ModelFolder:
-    name: str
-    path: Path
-    videos: dict[str, list[str]]  # by stem; more than one is a conflict
-    notices: list[str] = field(default_factory=list)
-    alerts: list[str] = field(default_factory=list)  # notices of a layout that may hide a model's videos
-    named_folder: str = ""  # the RESULTS that it was found in
-
-
-def comparable(stem: str) -> str:
-    """macOS spells accented file names differently from the editors that write manifests."""
-    return unicodedata.normalize("NFC", stem)
+_METHOD_NAMES = {"gt", "ours", "baseline", "ground_truth", "groundtruth", "reference"}
+TRANSPOSED = "If each folder is a scene and each file a model, add --pattern '{sample}/{model}.mp4'."
 
 
 def find_models(
-    results: Sequence[Path], suite: str, stems: Collection[str] | None, one_model: bool = False
+    results: Sequence[Path],
+    suite: str,
+    stems: Collection[str] | None,
+    pattern: str | None = None,
+    *,
+    one_model: bool = False,
+    may_be_empty: bool = False,
 ) -> list[ModelFolder]:
     """The models under each results folder. `stems` are the manifest's. `one_model` says that there is only one."""
-    models: dict[Path, ModelFolder] = {}
-    for folder in results:
-        if not is_plain_name(os.path.abspath(folder).replace(os.sep, " ")):
-            raise UsageError(f"{os.path.abspath(folder)!a} is not plain UTF-8 text. Rename the folder.")
+    models: dict[tuple[Path, str], ModelFolder] = {}
+    for named in results:
+        folder = Path(os.path.abspath(named))
+        if not is_plain_name(str(folder).replace(os.sep, " ")):
+            raise UsageError(f"{str(folder)!a} is not plain UTF-8 text. Rename the folder.")
         if not os.path.isdir(folder):
             problem = "is not a folder; name the folder that holds it" if os.path.exists(folder) else "does not exist"
-            raise UsageError(f"{folder} {problem}.\n\n{EXPECTED_LAYOUT}")
-        found = _models_in(Path(os.path.abspath(folder)), suite, stems, one_model)
+            raise UsageError(f"{named} {problem}.\n\n{EXPECTED_LAYOUT}")
+        folder = folder.parent if folder.name == "rgb" and is_vipe_output(folder.parent) else folder
+        found = models_by_pattern(folder, pattern) if pattern else _models_in(folder, suite, stems, one_model)
+        if not found and not pattern and is_frame_folder(str(folder)):
+            found = [ModelFolder(folder.name, folder.parent, {comparable(folder.name): [str(folder)]})]
+        if not found and may_be_empty:
+            found = [ModelFolder(folder.name, folder, {})]
         if not found:
-            raise UsageError(f"No videos found in {folder.absolute()}.\n\n{EXPECTED_LAYOUT}")
-        models |= {model.path: replace(model, named_folder=os.path.abspath(folder)) for model in found}
+            raise UsageError(
+                f"No video in {folder} fits {pattern}."
+                if pattern
+                else f"No videos found in {folder}.\n\n{EXPECTED_LAYOUT}"
+            )
+        if not pattern and len(found) > 1 and all(_METHOD_NAMES & set(map(str.lower, one.videos)) for one in found):
+            found[0].alerts.append(f"The videos in {folder}'s subfolders are named like models. {TRANSPOSED}")
+        models |= {(model.path, model.name): replace(model, named_folder=str(folder)) for model in found}
     return list(models.values())
 
 
 def _models_in(folder: Path, suite: str, stems: Collection[str] | None, one_model: bool) -> list[ModelFolder]:
-    own = _model(folder, suite)
-    names = sorted(entry.name for entry in _entries(folder) if _may_hold_a_model(entry, suite))
-    inner = [model for name in names if (model := _model(folder / name, suite, strict=False)).videos or model.notices]
+    own = videos_in(folder, suite)
+    if own.videos and is_vipe_output(folder):
+        return [own]
+    names = sorted(
+        entry.name
+        for entry in entries_of(folder)
+        if may_hold_videos(entry, suite) and [entry.path] != own.videos.get(entry.name)
+    )
+    inner = [
+        model for name in names if (model := videos_in(folder / name, suite, strict=False)).videos or model.notices
+    ]
 
-    hidden = (entry.name for entry in _entries(folder) if entry.is_dir() and entry.name.startswith("_"))
+    hidden = (entry.name for entry in entries_of(folder) if entry.is_dir() and entry.name.startswith("_"))
     skipped = [
         f"{folder / name} was passed over, because its name starts with _. To score it, name it as RESULTS."
         for name in hidden
-        if name != "_conditioning" and _model(folder / name, suite, strict=False).videos
+        if name != "_conditioning" and videos_in(folder / name, suite, strict=False).videos
     ]
     unreadable = [notice for model in inner if not model.videos for notice in model.notices]
     inner = [model for model in inner if model.videos]
@@ -97,37 +119,3 @@ def _is_the_model(own: ModelFolder, inner: Sequence[ModelFolder], stems: Collect
         return not inner or bool(_rollouts(own, stems))
     shared = Counter(stem for model in inner for stem in model.videos).most_common(1)[0][1] > 1
     return not shared and len(own.videos) >= max(2, *(len(model.videos) for model in inner))
-
-
-def _may_hold_a_model(entry: os.DirEntry[str], suite: str) -> bool:
-    name = entry.name
-    return entry.is_dir() and not (name[0] in "._" or name in (suite, *SIDECAR_FOLDERS) or name.endswith("_vipe_ann"))
-
-
-def _model(folder: Path, suite: str, strict: bool = True) -> ModelFolder:
-    model = ModelFolder(folder.parent.name if folder.name == suite else folder.name, folder, {})
-    try:
-        entries = _entries(folder) + (_entries(folder / suite) if os.path.isdir(folder / suite) else [])
-    except UsageError as error:
-        if strict:
-            raise
-        model.notices.append(f"{error} It was passed over.")
-        return model
-    for entry in entries:
-        stem, suffix = os.path.splitext(entry.name)
-        if suffix.lower() not in VIDEO_SUFFIXES or stem.startswith(".") or entry.is_dir():
-            continue
-        if is_plain_name(stem):
-            model.videos.setdefault(comparable(stem), []).append(entry.path)
-        else:
-            model.notices.append(f"{entry.path!a} was passed over: its name is not plain UTF-8 text. Rename it.")
-    previews = [stem for stem in model.videos if stem.endswith("_vis") and stem.removesuffix("_vis") in model.videos]
-    model.videos = {stem: sorted(paths) for stem, paths in model.videos.items() if stem not in previews}
-    return model
-
-
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    try:
-        return list(os.scandir(folder))
-    except OSError as error:
-        raise UsageError(f"{folder}: {error.strerror}.") from error

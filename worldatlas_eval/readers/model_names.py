@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.outdir import RESERVED_NAMES
 from worldatlas_eval.core.sample import is_plain_name
-from worldatlas_eval.readers.layout import ModelFolder
+from worldatlas_eval.readers.folder import ModelFolder
 
 LONGEST_NAME_BYTES = 200
 

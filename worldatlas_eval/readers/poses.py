@@ -11,22 +11,21 @@ from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.readers.frames import FrameSource
 from worldatlas_eval.readers.guard import count_mismatch, invalid, read_json_object
-from worldatlas_eval.readers.npy import archive_keys, is_archive, open_array, read_array
-from worldatlas_eval.readers.sidecars import RolloutFiles
+from worldatlas_eval.readers.npy import StoredArray, archive_keys, is_archive, open_array, read_array
+from worldatlas_eval.readers.sidecars import POSE_KEYS, RolloutFiles
 from worldatlas_eval.readers.tables import read_table
 from worldatlas_eval.readers.track import Track
 
-_KEY_CONVENTIONS = {
-    **dict.fromkeys(("c2w", "poses_c2w", "cam_c2w"), "c2w"),
-    **dict.fromkeys(("w2c", "poses_w2c", "cam_w2c"), "w2c"),
-    **dict.fromkeys(("poses", "extrinsics", "extrinsic", "data", "arr_0")),
-}
 _INDEX_KEYS = ("frame_indices", "inds")
 # float16 and short text leave about 1e-3. Anything worse is a scale, a shear or the wrong layout.
 ROTATION_TOLERANCE = 0.01
 # float32 leaves less than this, and is used as it is stored.
 ROUNDING_TOLERANCE = 1e-5
 MAX_SUSPECTED_STEP = 16
+
+
+class UnknownConvention(NotApplicable):
+    """The file does not say whether its poses are camera-to-world."""
 
 
 def read_track(files: RolloutFiles, video: FrameSource, settings: Settings) -> Track:
@@ -61,21 +60,29 @@ def _quality_notes(path: Path) -> dict[str, Any]:
     return {"sidecar_status": known} if known else {}
 
 
+def read_matrices(path: Path) -> Floats:
+    return _stored_poses(open_array(path))
+
+
+def _stored_poses(stored: StoredArray) -> Floats:
+    if len(stored.shape) != 3 or stored.shape[1:] not in ((4, 4), (3, 4)):
+        raise invalid(stored.path, f"expected poses of shape (N, 4, 4) or (N, 3, 4), not {stored.shape}.")
+    limits.require_within(stored.path, stored.shape[0], limits.POSE_ROWS, "poses")
+    return _rigid(stored.path, stored.read())
+
+
 def _array_poses(path: Path, files: RolloutFiles, settings: Settings) -> Floats:
-    keys = ("data",) if files.layout == "vipe" else tuple(_KEY_CONVENTIONS)
+    keys = ("data",) if files.layout == "vipe" else tuple(POSE_KEYS)
     if is_archive(path) and files.layout == "loose" and not set(keys) & set(present := archive_keys(path)):
         raise NotApplicable(
             "ambiguous_input", f"{path}: none of {present[:10]} is known to hold poses. Name them `c2w` or `w2c`."
         )
     stored = open_array(path, *keys)
-    if len(stored.shape) != 3 or stored.shape[1:] not in ((4, 4), (3, 4)):
-        raise invalid(path, f"expected poses of shape (N, 4, 4) or (N, 3, 4), not {stored.shape}.")
-    limits.require_within(path, stored.shape[0], limits.POSE_ROWS, "poses")
-    poses = _rigid(path, stored.read())
+    poses = _stored_poses(stored)
 
     convention: str | None = "c2w"
     if files.layout == "loose" and stored.member:
-        convention = _KEY_CONVENTIONS[stored.member.removesuffix(".npy")] or settings.pose_convention
+        convention = POSE_KEYS[stored.member.removesuffix(".npy")] or settings.pose_convention
     elif path.name.endswith("_w2c.npy"):
         convention = "w2c"
     elif path.name.endswith("_extrinsics.npy"):
@@ -83,7 +90,7 @@ def _array_poses(path: Path, files: RolloutFiles, settings: Settings) -> Floats:
     elif files.layout == "loose" and not path.name.endswith("_c2w.npy"):
         convention = settings.pose_convention or "c2w"
     if convention is None:
-        raise NotApplicable(
+        raise UnknownConvention(
             "ambiguous_input",
             f"{path}: these poses may be camera-to-world or world-to-camera. "
             "Set `pose_convention: c2w` or `w2c` in the config, or save them in an .npz under the key `c2w` or `w2c`.",

@@ -2,11 +2,20 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+
+from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.registry import all_suites
+from worldatlas_eval.core.sample import DEFAULT_SUITE, Sample, cluster_of
+from worldatlas_eval.readers.folder import comparable, stem_of
+from worldatlas_eval.readers.npy import archive_keys, open_array
+from worldatlas_eval.readers.pattern import reference_videos
 
 _WORLDATLAS_NAMES = {
     "poses": ("poses_c2w.npy", "poses.npy", "camera_poses.npy"),
@@ -22,7 +31,7 @@ _LOOSE_POSES = (
     *("_poses.npz", "_trajectory.npz", "_camera.npz", "_cameras.npz"),
     *("_poses.txt", "_trajectory.txt", "_traj.txt", "_tum.txt", "_poses_tum.txt", ".tum"),
     *("_kitti.txt", "_poses_kitti.txt", ".kitti", "_poses.csv", "_trajectory.csv"),
-    ".npz",  # last, because it may hold anything
+    *("_droid.npz", "_sgd_cvd_hr.npz"),  # MegaSaM's
 )
 _VIPE_NAMES = {
     "poses": ("pose", ".npz"),
@@ -30,6 +39,13 @@ _VIPE_NAMES = {
     "camera_model": ("intrinsics", "_camera.txt"),
     "depth": ("depth", ".zip"),
 }
+# The names of poses in an archive, and their convention if the name tells it.
+POSE_KEYS = {
+    **dict.fromkeys(("c2w", "poses_c2w", "cam_c2w"), "c2w"),
+    **dict.fromkeys(("w2c", "poses_w2c", "cam_w2c"), "w2c"),
+    **dict.fromkeys(("poses", "extrinsics", "extrinsic", "data", "arr_0")),
+}
+DEPTH_KEYS = ("depths", "depth")
 _ROW_OF_NUMBERS = re.compile(rb"^\W*(?:[-+.\d][-+.\deE]*[ \t,;]+){7}[-+.\d]", re.MULTILINE)
 
 
@@ -48,49 +64,95 @@ class RolloutFiles(Struct, frozen=True, omit_defaults=True, gc=False):
     mask: str | None = None
     actions: str | None = None
     bundled_clouds: str | None = None
+    commanded_poses: str | None = None
+    reference: "RolloutFiles | None" = None  # the video that the model should have shown
+
+
+class Places(Struct, frozen=True):
+    """Folders that the user named, in which a model's files are looked for first."""
+
+    vipe_results: str | None = None
+    commands: str | None = None  # a kit's
+    reference: str | None = None
 
 
 class SidecarFinder:
     """Finds the sidecars of one model's videos, listing each folder once."""
 
-    def __init__(self, model_folder: str, vipe_results: str | None = None) -> None:
-        self._model_folder = model_folder
-        self._vipe_results = vipe_results
+    def __init__(self, model_folder: str, places: Places | None = None) -> None:
+        self._model_folder, self._named = model_folder, places or Places()
         self._listings: dict[str, frozenset[str]] = {}
 
-    def files_of(self, video: str) -> RolloutFiles:
+    def files_of(self, video: str, sample: Sample | None = None) -> RolloutFiles:
+        """A kit's commands and the reference go by the sample's names. Its seeds may share them."""
         places = list(self._places(video))
-        named = self._vipe(self._vipe_results, places[0][1]) if self._vipe_results else None
+        names = (sample.stem, sample.sample_id, cluster_of(sample.stem), cluster_of(sample.sample_id)) if sample else ()
+        named = self._vipe(self._named.vipe_results, places[0][1]) if self._named.vipe_results else None
         track = named or next(filter(None, (find(*place) for place in places for find in self._layouts())), {})
-        actions = (
-            self._first(folder + inner, f"{stem}_actions.json")
-            for folder, stem in places
-            for inner in ("", "/actions", "/_actions")
+        beside = [(folder + inner, stem) for folder, stem in places for inner in ("", "/actions", "/_actions")]
+        # The kit's command comes first: one that a submission brings along could be an easier one.
+        in_kit = [(self._named.commands, name) for name in names] if self._named.commands else []
+        actions, commanded = (
+            next(filter(None, (self._first(folder, stem + end) for folder, stem in in_kit + beside)), None)
+            for end in ("_actions.json", "_commanded_poses.npy")
         )
         clouds = (self._first(folder, f"{stem}_scene_memory.npz") for folder, stem in places)
         return RolloutFiles(
             video,
             self._model_folder,
-            actions=next(filter(None, actions), None),
+            actions=actions,
+            commanded_poses=commanded,
+            reference=self._reference(names),
             bundled_clouds=next(filter(None, clouds), None),
             **track,  # type: ignore[arg-type]
         )
 
+    def _reference(self, names: Sequence[str]) -> RolloutFiles | None:
+        if not self._named.reference:
+            return None
+        finder, videos = self._references
+        video = next(filter(None, (videos.get(comparable(name)) for name in names)), None)
+        return finder.files_of(video[0]) if video else None
+
+    @cached_property
+    def _references(self) -> "tuple[SidecarFinder, dict[str, list[str]]]":
+        found = reference_videos(self._named.reference or "", DEFAULT_SUITE)
+        return SidecarFinder(str(found.path)), found.videos
+
+    def orphans(self, stems: Collection[str]) -> list[str]:
+        """The pose files in the model's folder that go with none of these videos."""
+        ends = (*_LOOSE_POSES, "_vipe_ann")
+        found = []
+        for inner, endings in (("", ends), ("annotations_vipe/", ends), ("vipe_results/pose/", (".npz",))):
+            for name in self._listing(f"{self._model_folder}/{inner}".rstrip("/")) or ():
+                owners = [comparable(name.removesuffix(end)) for end in endings if name.endswith(end)]
+                if owners and not name.startswith(".") and not any(map(stems.__contains__, owners)):
+                    found += [] if name.endswith("_commanded_poses.npy") else [inner + name]
+        archives = (
+            name for name in self._listing(self._model_folder) or () if name.endswith(".npz") and name not in found
+        )
+        return sorted(found + [name for name in archives if self._is_lone_track(name, stems, ends)])
+
+    def _is_lone_track(self, name: str, stems: Collection[str], ends: tuple[str, ...]) -> bool:
+        lone = comparable(name[:-4]) not in stems and not name.endswith(ends) and not name.startswith(".")
+        return lone and bool(_pose_keys(f"{self._model_folder}/{name}"))
+
     def _places(self, video: str) -> Iterator[tuple[str, str]]:
         """(folder, stem) to look in: beside the video, then beside what it links to."""
-        folder, name = os.path.split(video)
-        yield folder, os.path.splitext(name)[0]
-        if folder != self._model_folder:
-            yield self._model_folder, os.path.splitext(name)[0]
+        folder, stem = os.path.dirname(video), stem_of(video)
+        yield folder, stem
+        if folder != self._model_folder and os.path.basename(folder) in all_suites():
+            yield self._model_folder, stem
         if os.path.islink(video):
-            folder, name = os.path.split(os.path.realpath(video))
-            yield folder, os.path.splitext(name)[0]
+            target = os.path.realpath(video)
+            yield from ((os.path.dirname(target), one) for one in dict.fromkeys((stem_of(target), stem)))
 
     def _layouts(self) -> list[Callable[[str, str], dict[str, str | None] | None]]:
         return [
             lambda folder, stem: self._worldatlas(f"{folder}/annotations_vipe", stem),
             self._worldatlas,
             lambda folder, stem: self._vipe(f"{folder}/vipe_results", stem),
+            lambda folder, stem: self._vipe(folder[:-4], stem) if folder.endswith("/rgb") else None,
             self._loose,
         ]
 
@@ -106,6 +168,9 @@ class SidecarFinder:
 
     def _loose(self, folder: str, stem: str) -> dict[str, str | None] | None:
         poses = self._first(folder, *(stem + end for end in _LOOSE_POSES))
+        # <stem>.npz is as often the latents as poses. One that cannot be read is reported as broken poses.
+        if not poses and (archive := self._first(folder, f"{stem}.npz")) and _pose_keys(archive) != []:
+            poses = archive
         # <stem>.txt is as often the prompt as a trajectory.
         if not poses and (text := self._first(folder, f"{stem}.txt")) and os.path.isfile(text):
             with suppress(OSError), open(text, "rb") as file:
@@ -113,19 +178,41 @@ class SidecarFinder:
         if not poses:
             return None
         found = {role: self._first(folder, f"{stem}_{names[0]}") for role, names in _WORLDATLAS_NAMES.items()}
+        if not found["depth"] and poses.endswith(".npz") and set(_pose_keys(poses) or ()) & set(DEPTH_KEYS):
+            found["depth"] = poses
         return found | {"poses": poses, "layout": "loose"}
 
-    def _first(self, folder: str, *names: str) -> str | None:
+    def _listing(self, folder: str) -> frozenset[str] | None:
+        """None for a folder that may not be listed, which is not an empty one."""
         if (listing := self._listings.get(folder)) is None:
             try:
                 listing = frozenset(os.listdir(folder))
             except (FileNotFoundError, NotADirectoryError):
                 listing = frozenset()
             except OSError:
-                # A folder that may not be listed is not an empty one. Reading from it will say why.
-                return f"{folder}/{names[0]}"
+                return None
             self._listings[folder] = listing
+        return listing
+
+    def _first(self, folder: str, *names: str) -> str | None:
+        listing = self._listing(folder)
         for name in names:
-            if name in listing:
+            if listing is None or name in listing:  # reading from a folder that cannot be listed will say why
                 return f"{folder}/{name}"
         return None
+
+
+def _pose_keys(archive: str) -> list[str] | None:
+    """All the keys of an archive that has poses, none if it holds something else, and None if it cannot be read."""
+    try:
+        keys = archive_keys(path := Path(archive))
+        named = [key for key in keys if key in POSE_KEYS and key not in ("data", "arr_0")]
+        return keys if named or any(_may_be_poses(path, key) for key in keys) else []
+    except NotApplicable:
+        return None
+
+
+def _may_be_poses(archive: Path, key: str) -> bool:
+    with suppress(NotApplicable):
+        return open_array(archive, key).shape[1:] in ((4, 4), (3, 4))
+    return False

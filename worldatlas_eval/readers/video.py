@@ -15,9 +15,10 @@ from av.container import InputContainer
 from worldatlas_eval.core import limits
 from worldatlas_eval.core.arrays import Ints
 from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.readers.frames import Frame
+from worldatlas_eval.readers.frames import Frame, FrameSource
 from worldatlas_eval.readers.guard import invalid, reading
 from worldatlas_eval.readers.h264 import is_disposable
+from worldatlas_eval.readers.stills import FrameFolder, Gif
 
 Packets: TypeAlias = "Iterator[av.Packet[Any]]"
 
@@ -54,7 +55,7 @@ class Video:
             if complaints := [message.strip() for _, source, message in errors if source.startswith("matroska")]:
                 raise invalid(path, f"the video is truncated or damaged: {complaints[0]}.")
         if not rate:
-            raise NotApplicable("ambiguous_input", f"{path}: the video has no frame rate. Set `fps` in the config.")
+            raise NotApplicable("ambiguous_input", f"{path}: the video has no frame rate. Add --fps.")
         self.fps = float(rate)
         self.frame_count = len(self._index.timestamps) if self._index else sum(1 for _ in self.all_frames())
         if not self.frame_count:
@@ -203,6 +204,12 @@ class Video:
                 raise invalid(self.path, problem) from error
             self._convertible.add(colours)
         return Frame(frame)
+
+
+def open_video(path: Path, fps: float | None, pulse: Callable[[], None], threads: int = 1) -> FrameSource:
+    if path.is_dir():
+        return FrameFolder(path, fps, pulse)
+    return Gif(path, fps, pulse) if path.suffix.lower() == ".gif" else Video(path, fps, pulse, threads)
 
 
 def _then_none(packets: "Packets") -> Iterator[Any]:

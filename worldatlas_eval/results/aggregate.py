@@ -62,7 +62,7 @@ class ScoreTable:
 
     def _scores(self, metric: str) -> list[float | None]:
         results = self._results(metric)
-        if self.provisional or not _is_gated(metric):
+        if self.provisional or (not _is_gated(metric) and self.is_experimental(metric)):
             return [result.normalized if result else None for result in results]
         if self.is_experimental(metric):
             rows = zip(self.records, results, strict=True)
@@ -75,6 +75,10 @@ class ScoreTable:
             return self.scores(metric)
         rows = zip(self.gates, self.scores(metric), strict=True)
         return [None if gate is None else score if gate else 0.0 for gate, score in rows]
+
+    def raw_scores(self, metric: str) -> list[float | None]:
+        rows = zip(self._results(metric), self.scores(metric), strict=True)
+        return [result.raw if result and score is not None else None for result, score in rows]
 
     def _never_had_input(self, metric: str) -> bool:
         """Then the zeros of failed gates would be all that is known, and would pass for the metric's value."""
@@ -130,6 +134,7 @@ class ScoreTable:
             scored=len(scores) - scores.count(None),
             experimental=self.provisional or self.is_experimental(metric),
             reasons=dict(sorted(reasons.items())),
+            raw_mean=mean(self.raw_scores(metric)),
         )
 
 
@@ -144,11 +149,21 @@ def split_tables(
         without_poses = any(
             gate is None and score is not None for gate, score in zip(table.gates, scores, strict=False)
         )
-        if suite.provisional and (without_poses or any(record.estimated_poses for record in records)):
+        if suite.provisional and (without_poses or has_estimates(records)):
             provisional[name] = ScoreTable(suite, records, provisional=True)
         if name not in provisional or table.gate_rate() is not None:
             official[name] = table
     return official, provisional
+
+
+def has_estimates(records: Iterable[Record[Raw]]) -> bool:
+    """Whether any score rests on poses or intrinsics that were estimated from the video."""
+    official = {name for name, metric in all_metrics().items() if not metric.experimental}
+    return any(
+        record.estimated_poses
+        or any(name in official and one.status == "experimental" for name, one in record.metrics.items())
+        for record in records
+    )
 
 
 def _is_gated(metric: str) -> bool:

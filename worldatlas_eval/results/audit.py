@@ -51,6 +51,8 @@ class Provenance(Struct, frozen=True):
     vipe_results: str | None
     precision: str | None
     settings: dict[str, Any]
+    commands_folder: str | None = None
+    reference_folder: str | None = None
 
 
 class Audit(Struct, frozen=True):
@@ -99,7 +101,14 @@ def pick_cases(models: Sequence[store.StoredModel], most: int = DEFAULT_CASES) -
     by_id = {sample_id: rows[0][1] for (_, sample_id), rows in by_sample.items()}
     samples = [sample_of(by_id[sample_id]) for sample_id in sorted({case.sample_id for case in chosen})]
     provenance = {
-        model.name: Provenance(made.results_folder, made.vipe_results, made.precision, made.config.settings)
+        model.name: Provenance(
+            made.results_folder,
+            made.vipe_results,
+            made.precision,
+            made.config.settings,
+            made.commands_folder,
+            made.reference_folder,
+        )
         for model in models
         if model.name in involved and (made := model.summary)
     }

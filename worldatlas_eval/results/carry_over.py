@@ -13,6 +13,7 @@ from worldatlas_eval.core.records import Record
 from worldatlas_eval.core.sample import sample_of
 from worldatlas_eval.core.words import count, some
 from worldatlas_eval.results import store
+from worldatlas_eval.results.aggregate import has_estimates
 
 _AWAY = frozenset(
     ("missing_poses", "missing_intrinsics", "missing_depth", "missing_actions", "missing_reference", "read_failed")
@@ -40,7 +41,7 @@ class Merged:
 def carry_over(folder: Path, records: Sequence[Record[Raw]]) -> Merged:
     """The records, with the stored ones in `folder` standing in where input has gone."""
     merged = Merged(list(records))
-    if not any(_lacking(record) or record.estimated_poses or not record.prediction_path for record in records):
+    if not (any(_lacking(record) or not record.prediction_path for record in records) or has_estimates(records)):
         return merged
     try:
         stored = store.read_stored(folder)
@@ -51,7 +52,10 @@ def carry_over(folder: Path, records: Sequence[Record[Raw]]) -> Merged:
         if not (old := earlier.get(record.sample_id)):
             continue
         scored = {name for name, result in old.metrics.items() if result.raw is not None}
-        lost = _lacking(record) & scored or (scored and record.estimated_poses and not old.estimated_poses)
+        official = {name for name in scored if old.metrics[name].status == "official"}
+        lost = _lacking(record) & scored or any(
+            record.metrics[name].status == "experimental" for name in official & record.metrics.keys()
+        )
         if scored and not record.prediction_path:
             merged.gone.append(record.sample_id)
         elif lost and _same_question(old, record):

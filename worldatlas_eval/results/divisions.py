@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, TypeAlias
 
@@ -51,9 +51,13 @@ class Division:
     expected: frozenset[str]  # the ids that make N; empty if the models share none
     left_out: list[LeftOut]
     twins: list[Twins]
+    references: dict[str, list[Record[Raw]]]  # the reference videos' own records, which are not ranked
+
+    def records_of(self, name: str) -> list[Record[Raw]] | None:
+        return self.records.get(name, self.references.get(name))
 
     def total(self, model: str) -> int:
-        return len(self.expected) or max(len(self.records[model]), 1)
+        return len(self.expected) or max(len(self.records_of(model) or ()), 1)
 
     def notes(self) -> list[str]:
         """What a reader of the ranking must be told about the samples behind it."""
@@ -68,7 +72,9 @@ class Division:
         return notes if self.expected else [*notes, NOTHING_SHARED]
 
 
-def divide(models: Records, manifest_orders: Mapping[str, int | None]) -> list[Division]:
+def divide(
+    models: Records, manifest_orders: Mapping[str, int | None], references: Collection[str] = ()
+) -> list[Division]:
     """The usual duration comes first. `manifest_orders` are those of the models' summaries."""
     by_duration: dict[str, dict[str, list[Record[Raw]]]] = defaultdict(dict)
     for name, records in models.items():
@@ -80,10 +86,13 @@ def divide(models: Records, manifest_orders: Mapping[str, int | None]) -> list[D
         for duration in entered or own:
             by_duration[duration][name] = own[duration]
     order = sorted(by_duration, key=lambda duration: (duration != USUAL_DURATION, -len(duration), duration))
-    return [_division(duration, by_duration[duration], manifest_orders) for duration in order]
+    return [_division(duration, by_duration[duration], manifest_orders, references) for duration in order]
 
 
-def _division(duration: str, models: Records, manifest_orders: Mapping[str, int | None]) -> Division:
+def _division(
+    duration: str, everyone: Records, manifest_orders: Mapping[str, int | None], references: Collection[str]
+) -> Division:
+    models = {name: records for name, records in everyone.items() if name not in references} or everyone
     # The models that were scored with the latest manifest all list just its samples. With none, every model votes.
     latest = max(manifest_orders[name] or 0 for name in models)
     voters = [records for name, records in models.items() if (manifest_orders[name] or 0) == latest]
@@ -97,9 +106,13 @@ def _division(duration: str, models: Records, manifest_orders: Mapping[str, int 
         originals |= {record.sample_id for record in records if causes.get(record.sample_id) != "copy"}
         for cause in sorted(set(causes.values())):
             left_out.append(LeftOut(name, cause, sorted(one for one in causes if causes[one] == cause)))
-    return Division(
-        duration, counted, frozenset(expected if latest else expected & originals), left_out, _twins(models)
-    )
+    ceilings = {
+        name: [record for record in records if record.sample_id in expected or not expected]
+        for name, records in everyone.items()
+        if name not in models
+    }
+    expected &= expected if latest else originals
+    return Division(duration, counted, frozenset(expected), left_out, _twins(everyone), ceilings)
 
 
 def _causes(

@@ -72,6 +72,7 @@ class RankedModel(Struct, frozen=True, kw_only=True):
     metrics: dict[str, RankedMetric]
     breakdowns: dict[str, dict[str, Group]]
     versus_next: Comparison | None
+    verdicts: Annotated[dict[str, list[str]], Meta(description="The ids of the samples that got each verdict.")] = {}
 
 
 class Standing(Struct, frozen=True):
@@ -112,10 +113,20 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     ]
     protocol: dict[str, Any]
     duration: Annotated[str | None, Meta(description="The length of the samples that are ranked here.")] = None
+    ceiling: Annotated[RankedModel | None, Meta(description="The reference videos' own scores.")] = None
+    provisional_ceiling: RankedModel | None = None
     left_out: list[LeftOut] = []
     identical_videos: list[Twins] = []
     notes: Annotated[list[str], Meta(description="What to know about the samples behind the ranking.")] = []
     other_durations: "list[Leaderboard]" = []
+
+    @property
+    def official_rows(self) -> list[RankedModel]:
+        return self.models + ([self.ceiling] if self.ceiling else [])
+
+    @property
+    def provisional_rows(self) -> list[RankedModel]:
+        return self.provisional + ([self.provisional_ceiling] if self.provisional_ceiling else [])
 
     @property
     def every_duration(self) -> "list[Leaderboard]":
@@ -123,7 +134,11 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
 
 
 def divisions_of(models: Sequence[StoredModel]) -> list[Division]:
-    return divide({one.name: one.records for one in models}, {one.name: one.summary.manifest_order for one in models})
+    return divide(
+        {one.name: one.records for one in models},
+        {one.name: one.summary.manifest_order for one in models},
+        [one.name for one in models if one.summary.is_reference],
+    )
 
 
 def rank_models(
@@ -151,6 +166,16 @@ def _rank_division(models: Sequence[StoredModel], division: Division, seed: int,
         for one in models
         if one.name in division.records and (kept := one.summary.carried_over)
     ]
+    ceilings: dict[bool, RankedModel] = {}
+    for name, records in list(division.references.items())[-1:]:
+        for is_provisional, tables, by in ((False, official, rank_by), (True, provisional, provisional_by)):
+            if tables:
+                table = ScoreTable(suite, records, is_provisional, next(iter(tables.values())).metrics)
+                ceilings[is_provisional] = _ranked({name: table}, division, groups, seed, by)[0]
+        if idle := [record.sample_id for record in records if record.verdict in suite.idle_verdicts]:
+            notes.append(
+                f"The reference itself has no revisit to make in {count(len(idle), 'sample')}: {some(idle, 12)}"
+            )
     return Leaderboard(
         format=FORMAT,
         suite=suite.name,
@@ -164,6 +189,8 @@ def _rank_division(models: Sequence[StoredModel], division: Division, seed: int,
         changes=None,
         protocol={key: value for model in models for key, value in model.summary.protocol.items()},
         duration=division.duration,
+        ceiling=ceilings.get(False),
+        provisional_ceiling=ceilings.get(True),
         left_out=division.left_out,
         identical_videos=division.twins,
         notes=notes,
@@ -249,6 +276,11 @@ def _ranked(
                     for field, by_label in groups.items()
                 },
                 versus_next=_compare(per_sample[name], per_sample[following], following, seed) if following else None,
+                verdicts={
+                    verdict: ids
+                    for verdict in table.suite.verdicts
+                    if (ids := [record.sample_id for record in table.records if record.verdict == verdict])
+                },
             )
         )
     return ranked

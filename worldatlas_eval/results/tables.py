@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from worldatlas_eval.core.numbers import BLANK, number, percent, span
 from worldatlas_eval.core.records import MetricSummary
-from worldatlas_eval.core.registry import all_metrics, suite_named, title_of
+from worldatlas_eval.core.registry import all_metrics, shows_raw, suite_named, title_of
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.results.ranking import Change, Comparison, Leaderboard, RankedModel
 
@@ -24,8 +24,8 @@ class TextTable:
     note: str = ""
 
 
-def task_mean(summary: MetricSummary) -> str:
-    return f"{number(summary.task_mean)} ({summary.measured}/{summary.total})"
+def task_mean(name: str, summary: MetricSummary) -> str:
+    return f"{number(shown_task_mean(name, summary))} ({summary.measured}/{summary.total})"
 
 
 def differs(comparison: Comparison | None) -> bool | None:
@@ -52,7 +52,11 @@ def uses_poses(name: str) -> bool:
 
 def shown_mean(name: str, summary: MetricSummary) -> float | None:
     """Where the gate failed, a metric that uses poses has compared frames that are no revisit."""
-    return summary.gate_passing_mean if uses_poses(name) else summary.mean
+    return summary.raw_mean if shows_raw(name) else summary.gate_passing_mean if uses_poses(name) else summary.mean
+
+
+def shown_task_mean(name: str, summary: MetricSummary) -> float | None:
+    return summary.raw_mean if shows_raw(name) else summary.task_mean
 
 
 def _column(name: str) -> str:
@@ -81,7 +85,7 @@ def means(suite: Suite, models: MetricsByModel, prefix: str = "") -> Iterator[Te
 
     note = "A sample that failed the gate counts as 0 for a metric that uses poses." if gate else ""
     shown = (*suite.headline, *suite.beside)
-    yield from _by_model(f"{prefix}task means".capitalize(), models, shown, lambda _, one: task_mean(one), note)
+    yield from _by_model(f"{prefix}task means".capitalize(), models, shown, task_mean, note)
     note = "Those that use poses are over the samples that passed the gate." if gate else ""
     yield from _by_model(f"{prefix}other means".capitalize(), models, rest, plain, note)
 

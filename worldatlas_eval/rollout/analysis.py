@@ -1,7 +1,8 @@
 """What metrics share about one rollout. Each part is computed on first use, and once."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -13,18 +14,18 @@ from worldatlas_eval.core.metric import Details, Metric
 from worldatlas_eval.core.outdir import CacheFile
 from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.core.settings import Settings
-from worldatlas_eval.geometry.cameras import on_grid
+from worldatlas_eval.geometry.cameras import on_grid, pinhole
 from worldatlas_eval.readers.depth import DepthSource, open_depth
 from worldatlas_eval.readers.frames import FrameSource
 from worldatlas_eval.readers.guard import invalid
 from worldatlas_eval.readers.intrinsics import read_cameras
-from worldatlas_eval.readers.poses import read_track
+from worldatlas_eval.readers.poses import UnknownConvention, read_track
 from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.readers.track import Track
-from worldatlas_eval.readers.video import Video
+from worldatlas_eval.readers.video import open_video
 from worldatlas_eval.rollout.estimated_track import estimate_track
 from worldatlas_eval.rollout.frame_pass import FramePass
-from worldatlas_eval.rollout.once import once
+from worldatlas_eval.rollout.once import Memo, once
 from worldatlas_eval.rollout.pictures import Pictures
 from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.rollout.screen import Screen
@@ -44,12 +45,15 @@ class RolloutAnalysis:
         *,
         estimate_poses: bool = False,
         track_file: CacheFile | None = None,
+        reference_file: CacheFile | None = None,
         frames: FrameSource | None = None,
     ) -> None:
-        """`frames` stands in for the video file. `track_file` is where an estimated track is kept."""
+        """`frames` stands in for the video file. The cache files keep an estimated track and the reference's path."""
         self.files, self.sample, self.settings, self.resources = files, sample, settings, resources
         self.estimates_poses = estimate_poses and not files.poses
         self._track_file, self._frames = track_file, frames
+        self.reference_file = reference_file
+        self.shared = Memo()  # for what several metrics compute alike
         self._depth_errors: list[NotApplicable] = []
 
     def announce(self, metric: Metric) -> None:
@@ -71,15 +75,27 @@ class RolloutAnalysis:
                 details["track_test"] = self.track_test.details()
                 if (fault := self.track_test.fault) and not self.settings.refuse_wrong_tracks:
                     details["warnings"] = [fault.message]
+            if "intrinsics" in metric.needs and self.files.poses and self.estimates_cameras:
+                details["estimated_fov_degrees"] = round(
+                    np.degrees(2 * np.arctan(self.video.size[0] / 2 / self.cameras[0, 0, 0])), 1
+                )
             if "video" in metric.needs and not self.screen.is_plain:
                 details["screen"] = self.screen.details()
         return details
 
     @once
     def video(self) -> FrameSource:
-        return self._frames or Video(
+        return self._frames or open_video(
             Path(self.files.video), self.settings.fps, self.resources.pulse, self.resources.threads
         )
+
+    @once
+    def reference(self) -> "RolloutAnalysis":
+        """That of the video which the model should have shown. Settings for one model's files do not hold for it."""
+        if not self.files.reference:
+            raise NotApplicable("missing_reference", f"--reference has no video with the name of {self.files.video}.")
+        settings = replace(self.settings, fps=None, fov=None, pose_convention=None, trajectory_time=None)
+        return RolloutAnalysis(self.files.reference, self.sample, settings, self.resources)
 
     @once
     def frame_pass(self) -> FramePass:
@@ -103,7 +119,10 @@ class RolloutAnalysis:
         """As it was read. `require_sound_track` says whether it belongs to the video."""
         video = self.video
         if self.files.poses:
-            return read_track(self.files, video, self.settings)
+            try:
+                return read_track(self.files, video, self.settings)
+            except UnknownConvention as unknown:
+                return self._track_that_fits(unknown)
         if self.estimates_poses:
             return estimate_track(video, self.survey, self._track_file)
         raise NotApplicable(
@@ -112,12 +131,44 @@ class RolloutAnalysis:
             "or run `vipe infer VIDEO --output vipe_results` in the video's folder.",
         )
 
+    def _track_that_fits(self, unknown: UnknownConvention) -> Track:
+        """The poses under the convention that explains the video's motion, if only one does."""
+        fitting = []
+        for convention in ("w2c", "c2w"):
+            track = read_track(self.files, self.video, replace(self.settings, pose_convention=convention))
+            sidecar = Sidecar(self.files, track, self._given_cameras(track, optional=True), None, None)
+            if compare_with_video(sidecar, self.video, self.survey).agreement.holds:
+                fitting.append(replace(track, notes=track.notes | {"pose_convention": convention}))
+        # A camera that stands still fits either way, and scores the same either way.
+        if len(fitting) == 1 or (fitting and not self.survey.moves):
+            return fitting[0]
+        raise NotApplicable(unknown.code, unknown.message)
+
+    def _given_cameras(self, track: Track, optional: bool = False) -> Floats | None:
+        """From the sidecar or `fov`. If `optional`, a broken file counts as none."""
+        with suppress_broken() if optional else nullcontext():
+            try:
+                return track.cameras if track.cameras is not None else read_cameras(self.files, track, self.video.size)
+            except NotApplicable as error:
+                if error.code != "missing_intrinsics" or not (self.settings.fov or self.settings.estimate_intrinsics):
+                    raise
+            if self.settings.fov:
+                return np.tile(pinhole(self.settings.fov, self.video.size, across=True), (len(track.frames), 1, 1))
+        return None
+
+    @once
+    def estimates_cameras(self) -> bool:
+        """Whether the poses came with no intrinsics, so that the track test's are used."""
+        with suppress_broken():
+            return self._given_cameras(self.track) is None
+        return False
+
     @once
     def cameras(self) -> Floats:
         """(N, 3, 3) intrinsics in video pixels, for the track's rows."""
-        if self.track.cameras is not None:
-            return self.track.cameras
-        return read_cameras(self.files, self.track, self.video.size)
+        if (given := self._given_cameras(self.track)) is not None:
+            return given
+        return on_grid(self.track_test.agreement.claim.cameras, self.survey.size, self.video.size)
 
     @once
     def depth(self) -> DepthSource:
@@ -161,9 +212,8 @@ class RolloutAnalysis:
 
     @once
     def sidecar(self) -> Sidecar:
-        track, cameras, depth = self.track, None, None
-        with suppress_broken():
-            cameras = self.cameras
+        track, depth = self.track, None
+        cameras = self._given_cameras(track, optional=True)
         with suppress_broken():
             # A compressed mask must be inflated from its start, which takes longer than all the rest.
             unmasked = open_depth(msgspec.structs.replace(self.files, mask=None), track)

@@ -29,6 +29,7 @@ def analysis_of(request: Request, resources: Resources, frames: FrameSource | No
         *(request.files, request.sample, request.settings, resources),
         estimate_poses=request.estimate_poses,
         track_file=request.track_file,
+        reference_file=request.reference_file,
         frames=frames,
     )
 
@@ -99,6 +100,7 @@ def _outcome(metric: Metric, rollout: RolloutAnalysis, check_only: bool) -> Outc
         score = metric.compute(rollout, rollout.settings)
         if not math.isfinite(score.value):
             raise NotApplicable("backend_failed", f"{video}: the score came out as {score.value}.")
+        status = "experimental" if score.estimated or "estimated_fov_degrees" in shared else status
         networks = metric.networks_under(rollout.settings)
         runtime = resources.runtime(all_networks()[networks[0]]) if networks else None
         return Outcome(float(score.value), status, None, _encode(shared | score.details), runtime)

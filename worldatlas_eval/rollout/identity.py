@@ -19,10 +19,13 @@ HASHED_BYTES = 64 * limits.MIB
 # A track is tested together with its intrinsics and depth, so they are inputs of everything that uses any of them.
 _SIDECAR = ("video", "poses", "frame_indices", "quality_report", "depth", "mask", "intrinsics", "camera_model")
 _ROLES = (*_SIDECAR, "actions", "bundled_clouds")
+_REFERENCE = {"reference" if role == "video" else f"reference {role}": role for role in _SIDECAR}
 _ROLES_BY_NEED = {
     "video": ("video",),
     **dict.fromkeys(("poses", "poses if any", "intrinsics", "depth", "depth if any"), _SIDECAR),
     "clouds": (*_ROLES, *CLOUD_KEYS, "sample"),
+    "command": ("actions", "commanded_poses", "sample", *_REFERENCE),
+    "reference": tuple(_REFERENCE),
 }
 
 
@@ -49,12 +52,13 @@ def _sample_key(sample: Sample) -> str:
 
 def identify(files: RolloutFiles, sample: Sample, known: Identity | None) -> Identity:
     """Hashes the files whose stamps are not those in `known`."""
-    paths = {role: path for role in _ROLES if (path := getattr(files, role))}
+    paths = {role: path for role in (*_ROLES, "commanded_poses") if (path := getattr(files, role))}
+    paths |= {role: path for role, key in _REFERENCE.items() if (path := getattr(files.reference, key, None))}
     with suppress(NotApplicable):  # the metric that needs them will say what is wrong
         paths.update(zip(CLOUD_KEYS, map(str, named_cloud_paths(files, sample)), strict=False))
     before = known.states if known else {}
     states = {
-        role: state_of(path, before.get(role), limits.VIDEO_BYTES if role == "video" else HASHED_BYTES)
+        role: state_of(path, before.get(role), limits.VIDEO_BYTES if role in ("video", "reference") else HASHED_BYTES)
         for role, path in paths.items()
     }
     found: dict[str, object] = {role: state.digest or state.stamp for role, state in states.items()}

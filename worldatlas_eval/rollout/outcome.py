@@ -20,6 +20,7 @@ class Request(Struct, frozen=True):
     metrics: tuple[str, ...]
     estimate_poses: bool = False
     track_file: CacheFile | None = None  # where an estimated track is kept
+    reference_file: CacheFile | None = None  # where the reference's motion is kept
     check_only: bool = False  # read what each metric needs, and score nothing
 
 

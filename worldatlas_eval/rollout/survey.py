@@ -10,6 +10,7 @@ from worldatlas_eval.core.sampling import longer_side_to
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.imaging import alignment
 from worldatlas_eval.odometry import tracking
+from worldatlas_eval.odometry.agreement import STILL_PIXELS
 from worldatlas_eval.odometry.following import Follower
 from worldatlas_eval.odometry.probes import Probe, follow_probe, plan_probes
 from worldatlas_eval.readers.frames import FrameSource
@@ -62,6 +63,10 @@ class Survey:
             return self._probes.get(tuple(numbers), lambda: follow_probe(numbers, request.pictures))
 
         return list(filter(None, self._resources.map(followed, plan)))
+
+    @property
+    def moves(self) -> bool:
+        return any(np.median(probe.flow) >= STILL_PIXELS for probe in self.probes(self._usual_plan))
 
     @once
     def screen(self) -> Screen:

@@ -8,7 +8,6 @@ from worldatlas_eval.core.config import Config
 from worldatlas_eval.core.file_state import FileState, state_of
 from worldatlas_eval.core.metric import Metric
 from worldatlas_eval.core.network import Network
-from worldatlas_eval.core.normalization import Normalization
 from worldatlas_eval.core.outdir import CacheFile, OutDir, short_hash
 from worldatlas_eval.core.registry import all_networks, metrics_of, settings_keys
 from worldatlas_eval.core.sample import DEFAULT_SUITE
@@ -41,7 +40,9 @@ class CacheKeys:
 
     def _key(self, metric: Metric, estimated: bool) -> str:
         networks = [all_networks()[name] for name in metric.networks_under(self._config.settings)]
-        own_motion = "poses if any" in metric.needs or (estimated and {"poses", "clouds"} & set(metric.needs))
+        own_motion = {"poses if any", "reference"} & set(metric.needs) or (
+            estimated and {"poses", "clouds"} & set(metric.needs)
+        )
         return _digest(
             {
                 "metric": [metric.name, metric.experimental],
@@ -60,7 +61,7 @@ class CacheKeys:
         protocol |= {f"weights.{name}": identity for name, identity in self.weights.items()}
         protocol["revision.analysis"] = ANALYSIS_REVISION
         for name, metric in self.metrics.items():
-            protocol[f"normalization.{name}"] = self._config.normalization.get(name, Normalization()).spelled_out()
+            protocol[f"normalization.{name}"] = self._config.rule_for(metric).spelled_out()
             protocol[f"revision.{name}"] = metric.revision
         return protocol
 

@@ -9,10 +9,11 @@ import msgspec
 from worldatlas_eval.core.outdir import CacheFile, OutDir, short_hash
 from worldatlas_eval.core.records import Reason
 from worldatlas_eval.core.registry import all_metrics
+from worldatlas_eval.core.settings import Settings, keys_of
 from worldatlas_eval.rollout.evaluate import evaluate
 from worldatlas_eval.rollout.identity import Identity, identify
 from worldatlas_eval.rollout.outcome import Outcome, Request, unmeasured
-from worldatlas_eval.run.cache_keys import ODOMETRY_REVISION
+from worldatlas_eval.run.cache_keys import ANALYSIS_REVISION, ODOMETRY_REVISION
 from worldatlas_eval.run.pool import Pool, WorkerLost
 
 
@@ -53,10 +54,14 @@ def run_job(job: Job, pool: Pool) -> JobResult:
     video_hash = identity.states["video"].digest
     name = f"tracks/{video_hash}-{short_hash(repr((request.settings.fps, request.settings.crop)))}-{ODOMETRY_REVISION}"
     track_file = CacheFile(job.out, name) if job.out and video_hash else None
-    outcomes = evaluated(msgspec.structs.replace(request, metrics=missing, track_file=track_file), pool)
+    shared = [getattr(request.settings, key) for key in keys_of(Settings)], ANALYSIS_REVISION, ODOMETRY_REVISION
+    name = f"references/{identity.contents['reference']}-{short_hash(repr(shared))}"
+    reference_file = CacheFile(job.out, name) if job.out and request.files.reference else None
+    request = msgspec.structs.replace(request, metrics=missing, track_file=track_file, reference_file=reference_file)
+    outcomes = evaluated(request, pool)
     if not identity.is_unchanged():
-        if track_file:
-            Path(track_file.path).unlink(missing_ok=True)
+        for kept in filter(None, (track_file, reference_file)):
+            Path(kept.path).unlink(missing_ok=True)
         reason = Reason("read_failed", f"{request.files.video}: its files changed while it was being scored.")
         outcomes = dict.fromkeys(missing, unmeasured(reason))
     return JobResult(identity, outcomes)

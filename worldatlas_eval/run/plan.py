@@ -1,32 +1,30 @@
 """Matching the videos on disk with the samples that are expected."""
 
 import os
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from worldatlas_eval.core.errors import UsageError
-from worldatlas_eval.core.manifest import load_manifest
-from worldatlas_eval.core.records import Reason
+import msgspec
+
+from worldatlas_eval.core import userfiles
+from worldatlas_eval.core.errors import UsageError, unknown_name
+from worldatlas_eval.core.loops import CAMERA_PATHS, OUT_AND_BACK
+from worldatlas_eval.core.manifest import COMMANDS_FOLDER, load_manifest
 from worldatlas_eval.core.registry import suite_named
 from worldatlas_eval.core.sample import DEFAULT_SUITE, Sample
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.core.words import count, some
-from worldatlas_eval.readers.layout import VIDEO_SUFFIXES, ModelFolder, comparable, find_models
+from worldatlas_eval.readers.folder import ModelFolder, comparable
+from worldatlas_eval.readers.layout import find_models
 from worldatlas_eval.readers.model_names import listed, with_usable_names
-from worldatlas_eval.readers.sidecars import RolloutFiles, SidecarFinder
+from worldatlas_eval.readers.pattern import reference_videos
+from worldatlas_eval.readers.sidecars import Places, SidecarFinder
+from worldatlas_eval.readers.stills import ASSUMED_FPS
+from worldatlas_eval.run.samples import Rollout, by_step, for_pattern, matched, sample_named
 
 Paths: TypeAlias = str | Path | Sequence[str | Path]
-
-
-@dataclass(frozen=True)
-class Rollout:
-    """A sample with its files, or with the reason why it has none."""
-
-    sample: Sample
-    files: RolloutFiles | None = None
-    reason: Reason | None = None
 
 
 @dataclass(frozen=True)
@@ -34,9 +32,10 @@ class Model:
     name: str
     folder: Path
     named_folder: str
-    vipe_results: str | None
+    places: Places
     rollouts: list[Rollout]  # sorted by sample id
     unmatched_videos: list[str]
+    is_reference: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +46,11 @@ class Inputs:
     manifest: str | Path | None = None
     model: str | None = None
     vipe_results: str | Path | None = None
+    pattern: str | None = None
+    loop: str | None = None
+    reference: str | Path | None = None
+    fps: float | None = None
+    may_be_empty: bool = False  # with a manifest, no videos at all is an answer and no mistake
 
 
 @dataclass(frozen=True)
@@ -59,63 +63,140 @@ class Work:
 def find_work(results: Paths, inputs: Inputs, incumbents: Collection[str] = ()) -> Work:
     """`incumbents` are the models that have scores already. They keep their names if a newcomer's clashes."""
     suite = suite_named(inputs.suite)
-    samples = load_manifest(inputs.manifest, suite.name) if inputs.manifest is not None else None
-    stems = {comparable(sample.stem) for sample in samples} if samples else None
+    if inputs.loop not in (None, OUT_AND_BACK, *CAMERA_PATHS):
+        raise UsageError(unknown_name("loop", inputs.loop, (OUT_AND_BACK, *CAMERA_PATHS)))
+    rows = load_manifest(inputs.manifest, suite.name) if inputs.manifest is not None else None
+    named = Places(commands=_commands_folder(inputs.manifest), reference=_reference_path(inputs.reference, suite))
+    reference = reference_videos(named.reference, suite.name) if named.reference else None
+    if reference and not reference.videos:
+        raise UsageError(f"--reference: no videos found in {named.reference}.")
+    found = _model_folders(results, inputs, rows, reference)
+    folders, refusals = with_usable_names(found, incumbents)
+    vipe_folders, notices = _vipe_folders(inputs.vipe_results, folders, len(found))
+    seeds = {sample_named(stem, suite.name, False).seed for folder in folders for stem in folder.videos}
+    models = []
+    for folder, vipe in zip(folders, vipe_folders, strict=True):
+        finder = SidecarFinder(str(folder.path), places := msgspec.structs.replace(named, vipe_results=vipe))
+        rollouts = [matched(sample, folder, finder) for sample in _samples(suite, folder, rows, seeds, inputs)]
+        taken = {comparable(rollout.sample.stem) for rollout in rollouts}
+        strays = sorted(
+            os.path.relpath(one, folder.path) for stem in folder.videos.keys() - taken for one in folder.videos[stem]
+        )
+        parts = by_step(folder.name, rollouts).items()
+        models += [Model(name, folder.path, folder.named_folder, places, part, strays) for name, part in parts]
+        notices += folder.notices + _notices(folder, rollouts, strays, finder, inputs)
+    if not inputs.may_be_empty and not any(_has_video(rollout) for model in models for rollout in model.rollouts):
+        expected, stray = models[0].rollouts[0].sample.stem, models[0].unmatched_videos[0]
+        raise UsageError(f"No video matches the manifest. It expects names like {expected}.mp4, and found {stray}.")
+    if reference:
+        models += _with_reference(suite, reference, models, notices)
+    return Work(models, notices, [alert for folder in found for alert in folder.alerts] + refusals)
+
+
+def _has_video(rollout: Rollout) -> bool:
+    return not (rollout.reason and rollout.reason.code == "missing_video")
+
+
+def _commands_folder(manifest: str | Path | None) -> str | None:
+    folder = None if manifest is None else userfiles.locate("manifest", manifest).absolute().with_name(COMMANDS_FOLDER)
+    return str(folder) if folder and folder.is_dir() else None
+
+
+def _reference_path(reference: str | Path | None, suite: Suite) -> str | None:
+    if reference is None and suite.reference == "truth":
+        raise UsageError(f"The suite {suite.name} compares each video with its ground truth. Add --reference DIR.")
+    return None if reference is None else os.path.abspath(os.path.expanduser(reference))
+
+
+def _model_folders(
+    results: Paths, inputs: Inputs, rows: Sequence[Sample] | None, reference: ModelFolder | None
+) -> list[ModelFolder]:
     paths = [results] if isinstance(results, str | os.PathLike) else list(results) or ["."]
-    found = find_models([Path(os.path.expanduser(path)) for path in paths], suite.name, stems, inputs.model is not None)
+    found = find_models(
+        [Path(os.path.expanduser(path)) for path in paths],
+        inputs.suite,
+        {comparable(row.stem) for row in rows} if rows else None,
+        inputs.pattern,
+        one_model=inputs.model is not None,
+        may_be_empty=inputs.may_be_empty and bool(rows),
+    )
+    if reference:  # it may lie among the models
+        theirs = {path for paths in reference.videos.values() for path in paths}
+        others = [one for one in found if theirs.isdisjoint(path for paths in one.videos.values() for path in paths)]
+        found = others or found
     if inputs.model is not None:
         if len(found) > 1:
             raise UsageError(f"--model names one model, but there are {len(found)}: {listed(found)}.")
         found[0].name = inputs.model
-    folders, refusals = with_usable_names(found, incumbents)
-    vipe_folders, vipe_notices = _vipe_folders(inputs.vipe_results, folders, len(found))
-    models = [_match(suite, folder, samples, vipe) for folder, vipe in zip(folders, vipe_folders, strict=True)]
-    if all(rollout.reason and rollout.reason.code == "missing_video" for model in models for rollout in model.rollouts):
-        expected, stray = models[0].rollouts[0].sample.stem, models[0].unmatched_videos[0]
-        raise UsageError(f"No video matches the manifest. It expects names like {expected}.mp4, and found {stray}.")
-    notices = [notice for folder in found for notice in folder.notices] + vipe_notices
-    notices += [
-        f"{model.name}: the manifest has no sample for {count(len(strays), 'video')}: {some(strays)}"
-        for model in models
-        if (strays := model.unmatched_videos)
-    ]
-    return Work(models, notices, [alert for folder in found for alert in folder.alerts] + refusals)
+    return found
 
 
-def _match(suite: Suite, folder: ModelFolder, samples: Sequence[Sample] | None, vipe_results: str | None) -> Model:
-    samples = samples or [
-        suite.complete_sample(Sample(sample_id=stem, suite=suite.name)) for stem in sorted(folder.videos)
-    ]
-    unmatched = dict(folder.videos)
-    finder = SidecarFinder(str(folder.path), vipe_results)
-    rollouts = []
-    for sample in samples:
-        videos = unmatched.pop(comparable(sample.stem), [])
-        if len(videos) == 1:
-            rollouts.append(Rollout(sample, finder.files_of(videos[0])))
-        elif videos:
-            message = f"{len(videos)} videos for one sample: {' and '.join(videos)}. Keep one of them."
-            rollouts.append(Rollout(sample, reason=Reason("ambiguous_input", message)))
-        else:
-            message = f"No {sample.stem}{', '.join(VIDEO_SUFFIXES[:-1])} or {VIDEO_SUFFIXES[-1]} in {folder.path}."
-            rollouts.append(Rollout(sample, reason=Reason("missing_video", message)))
-    strays = sorted(os.path.relpath(path, folder.path) for paths in unmatched.values() for path in paths)
-    return Model(folder.name, folder.path, folder.named_folder, vipe_results, rollouts, strays)
+def _samples(
+    suite: Suite, folder: ModelFolder, rows: Sequence[Sample] | None, seeds: set[int | None], inputs: Inputs
+) -> Iterator[Sample]:
+    pattern = inputs.pattern or ""
+    found = sorted(
+        (sample_named(stem, suite.name, "{step}" in pattern) for stem in folder.videos), key=lambda one: one.sample_id
+    )
+    if rows and ("{seed}" in pattern or "{step}" in pattern):
+        rows = for_pattern(rows, seeds if "{seed}" in pattern else [None], {one.step for one in found})
+    for sample in map(suite.complete_sample, rows or found):
+        if inputs.loop and not (sample.loop or sample.camera_path):
+            sample = suite.complete_sample(msgspec.structs.replace(sample, loop=inputs.loop))
+        yield sample
+
+
+def _notices(
+    folder: ModelFolder, rollouts: Sequence[Rollout], strays: Sequence[str], finder: SidecarFinder, inputs: Inputs
+) -> list[str]:
+    notices, files = [], [rollout.files for rollout in rollouts if rollout.files]
+    if strays:
+        notices.append(f"the manifest has no sample for {count(len(strays), 'video')}: {some(strays)}")
+    if not inputs.pattern and (orphans := finder.orphans(folder.videos)):
+        notices.append(f"no video has the name of {count(len(orphans), 'pose file')}: {some(orphans)}")
+    if not inputs.fps and any(os.path.isdir(one.video) for one in files if not one.video.endswith(".mp4")):
+        notices.append(f"folders of frames have no frame rate, so {ASSUMED_FPS:g} fps is assumed. --fps gives another.")
+    return [f"{folder.name}: {notice}" for notice in notices]
+
+
+def _with_reference(suite: Suite, reference: ModelFolder, models: Sequence[Model], notices: list[str]) -> list[Model]:
+    """The reference as a model, if the suite scores it as the ceiling."""
+    rollouts = {one.sample.sample_id: one for model in models for one in model.rollouts if one.files}
+    truths = {name: one.files.reference for name, one in rollouts.items() if one.files and one.files.reference}
+    if rollouts and not truths:
+        raise UsageError(
+            f"No video of --reference has the name of a rollout. It has {some(sorted(reference.videos))}, and the "
+            f"rollouts are {some(sorted(rollouts))}."
+        )
+    if suite.reference != "ceiling" or not truths:
+        return []
+    if lacking := sorted(rollouts.keys() - truths.keys()):
+        notices.append(f"--reference has no video for {count(len(lacking), 'sample')}: {some(lacking)}")
+    taken = {model.name.casefold() for model in models}
+    name = next(one for one in (reference.name, "reference", "reference-videos") if one.casefold() not in taken)
+    (usable,), _ = with_usable_names([replace(reference, name=name)], ())
+    places = msgspec.structs.replace(models[0].places, vipe_results=None)
+    finder = SidecarFinder(str(reference.path), places)
+    samples = {
+        sample_id: msgspec.structs.replace(rollouts[sample_id].sample, step=None) for sample_id in sorted(truths)
+    }
+    own = [Rollout(sample, finder.files_of(truths[sample_id].video, sample)) for sample_id, sample in samples.items()]
+    return [Model(usable.name, reference.path, str(reference.path), places, own, [], is_reference=True)]
 
 
 def _vipe_folders(
     named: str | Path | None, models: Sequence[ModelFolder], model_count: int
 ) -> tuple[list[str | None], list[str]]:
     """Each model's folder of ViPE's output, and notices of the models that have none."""
-    folders: list[str | None] = [None] * len(models)
-    notices = []
-    for place, model in enumerate(models if named is not None else ()):
-        assert named is not None
+    if named is None:
+        return [None] * len(models), []
+    folders, notices = [], []
+    for model in models:
         candidates = [Path(named, model.name), *([] if os.path.isabs(named) else [model.path / named])]
         # Models share their stems, so one folder of poses for all would give each the tracks of another.
         candidates += [Path(named)] if model_count == 1 else []
-        folders[place] = next((os.path.abspath(one) for one in candidates if os.path.isdir(one / "pose")), None)
-        if not folders[place]:
+        folders.append(next((os.path.abspath(one) for one in candidates if os.path.isdir(one / "pose")), None))
+        if not folders[-1]:
             notices.append(f"--vipe-results: no pose/ folder for {model.name} in {' or '.join(map(str, candidates))}.")
     if len(notices) == len(models):
         raise UsageError(notices[0])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from worldatlas_eval.core.config import Config, load_config, with_weights
+from worldatlas_eval.core.config import Config, load_config, with_options
 from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.outdir import DEFAULT_OUT, SCORES_FILE, SUMMARY_FILE, OutDir, OutputError
 from worldatlas_eval.core.problems import Problem, any_failure, problems_of
@@ -22,8 +22,9 @@ from worldatlas_eval.run.cache import Cache
 from worldatlas_eval.run.cache_keys import CacheKeys
 from worldatlas_eval.run.cluster import run_on_cluster
 from worldatlas_eval.run.jobs import Job, JobResult, run_job, use_networks
-from worldatlas_eval.run.plan import Inputs, Model, Paths, Rollout, find_work
+from worldatlas_eval.run.plan import Inputs, Model, Paths, find_work
 from worldatlas_eval.run.pool import Pool, PoolOptions
+from worldatlas_eval.run.samples import Rollout
 from worldatlas_eval.run.write_results import ResultWriter
 
 
@@ -61,6 +62,12 @@ def score(
     precision: str = "auto",
     workers: int | None = None,
     cache: bool = True,
+    pattern: str | None = None,
+    loop: str | None = None,
+    reference: str | Path | None = None,
+    context_frames: int | None = None,
+    fps: float | None = None,
+    fov: float | None = None,
     vipe_results: str | Path | None = None,
     estimate_poses: bool = False,
     shard: str | None = None,
@@ -78,10 +85,30 @@ def score(
     if limit is not None and limit < 1:
         raise UsageError("--limit must be 1 or more.")
     share = _parse_shard(shard)
-    resolved = with_weights(load_config(config), dino_weights, texture_weights)
+    resolved = with_options(
+        load_config(config),
+        dino_weights=dino_weights,
+        texture_weights=texture_weights,
+        fps=fps,
+        fov=fov,
+        context_frames=context_frames,
+    )
     names = tuple(metric.name for metric in select_metrics(metrics, suite))
     stored = readable_summaries(OutDir(out).path)
-    work = find_work(results, Inputs(suite=suite, manifest=manifest, model=model, vipe_results=vipe_results), stored)
+    work = find_work(
+        results,
+        Inputs(
+            suite=suite,
+            manifest=manifest,
+            model=model,
+            vipe_results=vipe_results,
+            pattern=pattern,
+            loop=loop,
+            reference=reference,
+            fps=resolved.settings.fps,
+        ),
+        stored,
+    )
     models = work.models
     folder = _prepared(out)
     for path in (folder.path / one.name / name for one in models for name in (SUMMARY_FILE, SCORES_FILE)):

@@ -8,13 +8,12 @@ import msgspec
 from msgspec import Raw
 
 from worldatlas_eval.core.config import Config
-from worldatlas_eval.core.normalization import Normalization
 from worldatlas_eval.core.outdir import OutDir
 from worldatlas_eval.core.records import FORMAT, MetricResult, Reason, Record, StoredConfig, Summary
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.core.version import __version__
 from worldatlas_eval.results import store
-from worldatlas_eval.results.aggregate import ScoreTable
+from worldatlas_eval.results.aggregate import ScoreTable, has_estimates
 from worldatlas_eval.results.carry_over import carry_over
 from worldatlas_eval.results.divisions import Division, divide
 from worldatlas_eval.results.superseded import replace_scores
@@ -22,10 +21,10 @@ from worldatlas_eval.rollout.identity import identify
 from worldatlas_eval.rollout.outcome import Outcome, Request, length_of, unless_short, unmeasured
 from worldatlas_eval.run.cache import Cache, Entry
 from worldatlas_eval.run.cache_keys import CacheKeys
-from worldatlas_eval.run.plan import Model, Rollout
+from worldatlas_eval.run.plan import Model
+from worldatlas_eval.run.samples import Rollout
 
 NOT_SCORED = Reason("not_scored", "No run has scored these files with these settings yet.")
-_UNCHANGED = Normalization()
 
 
 @dataclass(frozen=True)
@@ -53,12 +52,14 @@ class ResultWriter:
                 locks.enter_context(self.out.locked(name))
             made = {model.name: self._records(model, alerts) for model in models}
             divisions = divide(
-                {name: one.records for name, one in made.items()}, dict.fromkeys(made, self.manifest_order)
+                {name: one.records for name, one in made.items()},
+                dict.fromkeys(made, self.manifest_order),
+                [one.name for one in models if one.is_reference],
             )
             notices += [note for division in divisions for note in division.notes()]
             summaries = {}
             for model in models:
-                division = next(one for one in divisions if model.name in one.records)
+                division = next(one for one in divisions if one.records_of(model.name) is not None)
                 summaries[model.name] = summary = self._summary(model, made[model.name], division)
                 records = made[model.name].records
                 notices += replace_scores(self.out, model.name, model.folder, records, store.pretty_json(summary))
@@ -91,30 +92,32 @@ class ResultWriter:
     ) -> Record[Raw]:
         absent = unmeasured(rollout.reason or NOT_SCORED)
         frames, seconds = length_of(outcomes) or (None, None)
-        return Record(
+        record = Record(
             **msgspec.structs.asdict(rollout.sample),
             format=FORMAT,
             model=model.name,
             prediction_path=rollout.files.video if rollout.files else None,
             prediction_sha256=entry.identity.states["video"].digest if entry else None,
+            reference_sha256=(entry and (state := entry.identity.states.get("reference")) and state.digest) or None,
             video_frames=frames,
             video_seconds=seconds,
             estimated_poses=self._estimated(rollout),
             config_fingerprint=self.keys.fingerprint,
             metrics={name: self._result(name, outcomes.get(name, absent)) for name in names},
         )
+        return msgspec.structs.replace(record, verdict=self.suite.verdict(record))
 
     def _result(self, name: str, outcome: Outcome) -> MetricResult[Raw]:
-        rule = self.config.normalization.get(name, _UNCHANGED)
+        rule = self.config.rule_for(self.keys.metrics[name])
         normalized = None if outcome.raw is None else rule.apply(outcome.raw)
         backend = self.keys.metrics[name].backend_under(self.config.settings)
         return MetricResult(outcome.raw, normalized, outcome.status, backend, outcome.reason, Raw(outcome.details))
 
     def _summary(self, model: Model, made: _Made, division: Division) -> Summary:
-        records, runtimes, total = division.records[model.name], made.runtimes, division.total(model.name)
+        records, runtimes, total = division.records_of(model.name) or [], made.runtimes, division.total(model.name)
         table = ScoreTable(self.suite, records, metrics=made.records[0].metrics)
         memory_score, memory_bounds = table.score(total)
-        estimated = any(record.estimated_poses for record in records)
+        estimated = has_estimates(records)
         return Summary(
             format=FORMAT,
             version=__version__,
@@ -134,8 +137,11 @@ class ResultWriter:
             precision=",".join(sorted({precision for _, precision in runtimes})) or None,
             results_folder=str(model.folder),
             named_folder=model.named_folder,
-            vipe_results=model.vipe_results,
+            vipe_results=model.places.vipe_results,
             unmatched_videos=model.unmatched_videos,
+            commands_folder=model.places.commands,
+            reference_folder=model.places.reference,
+            is_reference=model.is_reference or None,
             duration=division.duration,
             manifest_order=self.manifest_order,
             carried_over=made.carried_over or None,

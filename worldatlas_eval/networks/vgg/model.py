@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from worldatlas_eval.core.arrays import Floats, Image
 from worldatlas_eval.core.sampling import shorter_side_to
-from worldatlas_eval.networks.tensors import WeightsFile, as_pixels, imagenet_normalized
+from worldatlas_eval.networks.tensors import WeightsFile, as_pixels, exact_convolutions, imagenet_normalized
 
 # Each convolution's place among the file's layers, its channels out and in, and whether pooling comes before it.
 CONVOLUTIONS = ((0, 64, 3, False), (2, 64, 64, False), (5, 128, 64, True), (7, 128, 128, False), (10, 256, 128, True))
@@ -23,9 +23,7 @@ class Grams:
         ]
 
     def __call__(self, batch: Sequence[tuple[Image, int]]) -> list[Floats]:
-        if self._device.type == "cpu":
-            return [self._grams(*item) for item in batch]
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with exact_convolutions(self._device):
             return [self._grams(*item) for item in batch]
 
     def _grams(self, picture: Image, side: int) -> Floats:

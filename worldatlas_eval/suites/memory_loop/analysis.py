@@ -1,4 +1,4 @@
-"""What the suite's metrics share beyond a rollout's inputs: the camera's journey, and the pairs to compare."""
+"""What the suite's metrics share: the camera's journey, its command, and the pairs to compare."""
 
 import os
 from collections.abc import Sequence
@@ -12,14 +12,24 @@ from worldatlas_eval.core.loops import completed
 from worldatlas_eval.core.metric import Details, Metric
 from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.core.settings import Settings
+from worldatlas_eval.geometry.commands import Command
+from worldatlas_eval.geometry.obedience import Obedience
 from worldatlas_eval.geometry.revisits import Pair
+from worldatlas_eval.readers.commands import Commands
 from worldatlas_eval.readers.frames import FrameSource
 from worldatlas_eval.readers.sidecars import RolloutFiles, SidecarFinder
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.rollout.camera_path import CameraPath, camera_path
+from worldatlas_eval.rollout.estimated_track import tracking_lost
 from worldatlas_eval.rollout.once import once
 from worldatlas_eval.rollout.pictures import Comparison
+from worldatlas_eval.rollout.reference import pair_by_time, reference_command
 from worldatlas_eval.rollout.resources import Resources
+from worldatlas_eval.rollout.revisits import Findings, find_revisits, kept_frames
 from worldatlas_eval.suites.memory_loop.journey import Journey, PairSettings, trace_journey
+from worldatlas_eval.suites.memory_loop.questions import Questions
+
+MAX_LOST_SHARE = 0.5
 
 
 class MemoryAnalysis(RolloutAnalysis):
@@ -67,6 +77,73 @@ class MemoryAnalysis(RolloutAnalysis):
                 self.pairs, self.pair_frames, *columns.values(), strict=True
             )
         ]
+
+    @once
+    def commands(self) -> Commands:
+        return Commands(self.files, self.sample, self.video.frame_count)
+
+    @once
+    def _own_command(self) -> Command:
+        return self.commands.path()
+
+    def require_command(self) -> None:
+        """A reference stands in for one."""
+        try:
+            _ = self._own_command
+        except NotApplicable as error:
+            if error.code != "missing_actions" or not self.files.reference:
+                raise
+            pair_by_time(self.video, self.reference.video)
+
+    @property
+    def has_command(self) -> bool:
+        """Raises if there is one that cannot be read."""
+        try:
+            self.require_command()
+        except NotApplicable as error:
+            if error.code != "missing_actions":
+                raise
+            return False
+        return True
+
+    @once
+    def command(self) -> Command:
+        self.require_command()
+        with suppress(NotApplicable):
+            return self._own_command
+        return reference_command(self)
+
+    def command_details(self, source: str | None = None) -> Details:
+        source = source or (self.command.source if self.has_command else None)
+        warnings = list(dict.fromkeys(self.commands.warnings))
+        return {"command_source": source} | ({"warnings": warnings} if warnings else {})
+
+    @once
+    def camera(self) -> CameraPath:
+        """At the kept frames."""
+        return camera_path(self, kept_frames(self))
+
+    @once
+    def obedience(self) -> Obedience:
+        if self.video.frame_count < 3:
+            raise NotApplicable("too_few_frames", f"{self.video.path} has too few frames to carry out a command.")
+        return Obedience(self.camera.path, self.command)
+
+    @once
+    def questions(self) -> Questions | None:
+        """None without a command that comes back."""
+        return Questions(self.obedience) if self.has_command and len(self.obedience.revisits) else None
+
+    @once
+    def findings(self) -> Findings:
+        asked = self.questions
+        return find_revisits(self, self.camera, *((asked.among, asked.first_visits) if asked else ()))
+
+    def require_followed(self) -> None:
+        """Raises if the video's own motion is needed, and most of it is unknown."""
+        share = sum(stop - start for start, stop in self.camera.lost) / self.video.frame_count
+        if share > MAX_LOST_SHARE:
+            raise tracking_lost(self.video, self.camera.lost[0][0], f"and for {share:.0%} of the video in all")
 
     def shared_details(self, metric: Metric) -> Details:
         details = super().shared_details(metric)

@@ -6,7 +6,6 @@ from typing import Any
 
 from worldatlas_eval.core.arrays import Floats
 from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.core.loops import CAMERA_PATHS
 from worldatlas_eval.readers.actions import first_run_share
 from worldatlas_eval.readers.cloud_paths import named_cloud_paths
 from worldatlas_eval.readers.clouds import read_bundled_clouds, read_cloud
@@ -32,9 +31,7 @@ def probe_source(rollout: RolloutAnalysis) -> GivenClouds | Split:
     rows = len(rollout.track.frames)
     if rows < 2:
         raise NotApplicable("too_few_frames", f"{files.poses} has one pose, which cannot be split.")
-    share, origin = first_run_share(
-        files, rollout.sample, CAMERA_PATHS.get(rollout.sample.loop or ""), rollout.video.frame_count
-    )
+    share, origin = first_run_share(files, rollout.sample, rollout.video.frame_count)
     cut = min(max(round(share * (rows - 1)), 1), rows - 1)
     details = {
         "split_source": "action_boundary",

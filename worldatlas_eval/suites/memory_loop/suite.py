@@ -11,6 +11,7 @@ from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
 from worldatlas_eval.suites.memory_loop.curves import pooled_charts
 from worldatlas_eval.suites.memory_loop.journey import PairSettings
 from worldatlas_eval.suites.memory_loop.panels import pair_table, shown_pairs
+from worldatlas_eval.suites.memory_loop.verdicts import VERDICTS, verdict
 
 GATE = "memory_return_gate"
 HEADLINE = ("memory_revisit_fidelity", "memory_scene_f1", "memory_geometric_closure", "memory_rendering_recovery")
@@ -35,7 +36,7 @@ MEMORY_LOOP = register(
         title="Memory",
         description="What video world models remember when the camera leaves and comes back",
         headline=HEADLINE,
-        beside=("memory_recall", "memory_aligned_fidelity", "memory_covisible_f1"),
+        beside=("memory_recall", "camera_following", "memory_aligned_fidelity", "memory_covisible_f1"),
         note="The memory score is the mean of fidelity, scene F1, closure and rendering; experimental metrics never "
         "enter it. A rollout whose camera did not leave and come back fails the gate and counts as 0.",
         settings=PairSettings,
@@ -53,6 +54,10 @@ MEMORY_LOOP = register(
             headline=tuple(name for name in HEADLINE if name != "memory_scene_f1"),
             note="Some of these videos came with no usable camera poses. Not comparable with official scores.",
         ),
+        verdict=verdict,
+        verdicts=VERDICTS,
+        reference="ceiling",
+        idle_verdicts=("no revisit", "disobeyed"),
         shown_pairs=shown_pairs,
         panel=pair_table,
         charts=Charts(

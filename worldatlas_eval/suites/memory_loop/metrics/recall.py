@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from worldatlas_eval.core.arrays import Floats, Ints
+from worldatlas_eval.core.arrays import Floats
 from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.registry import metric
 from worldatlas_eval.core.sample_page import SamplePage
@@ -12,31 +12,17 @@ from worldatlas_eval.core.sampling import spread
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.geometry.returns import Returns
 from worldatlas_eval.imaging.alignment import Visit
-from worldatlas_eval.rollout.analysis import RolloutAnalysis
-from worldatlas_eval.rollout.camera_path import CameraPath, camera_path, expect_camera_path
-from worldatlas_eval.rollout.estimated_track import tracking_lost
+from worldatlas_eval.rollout.reference import no_revisit
+from worldatlas_eval.rollout.revisit_search import Revisit
+from worldatlas_eval.rollout.revisits import expect_revisits
+from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
+from worldatlas_eval.suites.memory_loop.collapse import collapse_frame
 from worldatlas_eval.suites.memory_loop.curves import recall_charts
 from worldatlas_eval.suites.memory_loop.decay import halving_time
 from worldatlas_eval.suites.memory_loop.panels import from_template
-from worldatlas_eval.suites.memory_loop.revisit_search import Revisit, RevisitSearch
 
-KEPT_FRAMES = 160
-# A video has left, or come back, once this share of one frame has.
-MIN_SHARE = 0.25
-# A model still has the last moment's frames before it, so matching those is not memory. A very short clip needs less.
-MIN_GAP_SECONDS, MIN_GAP_SHARE = 1.0, 0.4
-MAX_LOST_SHARE = 0.5
 FORGOTTEN_BELOW = 0.5
 CURVE_POINTS = 8
-
-
-def _kept_frames(rollout: RolloutAnalysis) -> Ints:
-    return spread(rollout.video.frame_count, KEPT_FRAMES)
-
-
-def _prepare(rollout: RolloutAnalysis) -> None:
-    rollout.survey.expect(_kept_frames(rollout))
-    expect_camera_path(rollout)
 
 
 def _explain(details: Details, settings: Settings) -> str:
@@ -46,6 +32,8 @@ def _explain(details: Details, settings: Settings) -> str:
         return f"The camera left and never came back: at best it came {details['share_of_way_back']:.0%} of the way."
     onset = details["forgetting_onset_frame"]
     verdict = "It never falls below a half for long." if onset is None else f"Forgetting sets in at frame {onset}."
+    if (reached := details.get("share_reached", 1)) < 1:
+        verdict += f" It got to {reached:.0%} of the commanded revisits, and the rest count as 0."
     return f"Over {len(details['revisits'])} revisits. {verdict}"
 
 
@@ -59,55 +47,62 @@ def _panel(page: SamplePage) -> str:
     title="Recall",
     position=0,
     backend="aligned_correlation",
-    needs=("video", "poses if any"),
+    needs=("video", "poses if any", "command"),
     settings=Settings,
     gated=False,
-    prepare=_prepare,
+    prepare=expect_revisits,
+    check=lambda rollout: rollout.has_command,
+    revision=2,
     explain=_explain,
     panel=_panel,
     tolerance=0.02,
 )
-def recall(rollout: RolloutAnalysis, settings: Settings) -> Score:
+def recall(rollout: MemoryAnalysis, settings: Settings) -> Score:
     """Of the scenery that left the view and came back, the share that came back the same."""
-    _prepare(rollout)
-    video, survey, frames = rollout.video, rollout.survey, _kept_frames(rollout)
-    pictures, camera = survey.pictures(frames), camera_path(rollout, frames)
-    window = survey.screen.window(survey.size)
-    scenery = survey.screen.inside(survey.size)
-    returns = Returns(camera.path, min(MIN_GAP_SECONDS * video.fps, MIN_GAP_SHARE * video.frame_count))
-    visits = [Visit(pictures[frame][window], scenery) for frame in frames]
-    revisits, chance = RevisitSearch(returns, visits).find(rollout.resources.map)
-
-    left = float((returns.next_absent < len(frames)).mean(axis=1).max())
-    returned = max((one.returned for one in revisits), default=0.0)
-    outcome = "returned" if returned >= MIN_SHARE else "never_returned" if left >= MIN_SHARE else "never_left"
-    if outcome == "never_left":
-        _require_followed(rollout, camera, visits)
-    counted = revisits if outcome == "returned" else []
+    expect_revisits(rollout)
+    if rollout.has_command and not rollout.questions:
+        source = rollout.command.source
+        raise no_revisit(
+            rollout.reference.video.path if source == "reference" else f"The command of {rollout.video.path}"
+        )
+    video, camera, findings = rollout.video, rollout.camera, rollout.findings
+    # A video that could not be followed may well have left. A blank one has nothing that could.
+    if findings.outcome == "never_left" and _is_detailed(findings.visits):
+        rollout.require_followed()
+    counted = findings.revisits
+    score = (
+        float(np.average([one.score for one in counted], weights=[one.weight for one in counted])) if counted else 0.0
+    )
     details = {
-        "outcome": outcome,
-        "share_that_left": round(left, 3),
-        "share_that_returned": round(returned, 3),
-        "share_of_way_back": round(returns.way_back(), 3) if outcome != "never_left" else None,
-        **_curves(counted, returns, video.fps),
-        "chance": round(chance, 3),
+        "outcome": findings.outcome,
+        "share_that_left": round(findings.share_that_left, 3),
+        "share_that_returned": round(findings.share_that_returned, 3),
+        "share_of_way_back": round(camera.path.way_back(), 3) if findings.outcome != "never_left" else None,
+        **_curves(counted, findings.returns, video.fps),
+        "collapse_frame": collapse_frame(findings.visits, camera),
+        "chance": round(findings.chance, 3),
         "pose_source": camera.source,
         "lost_frames": camera.lost,
         "jump_cuts": camera.jumps,
-        "screen": survey.screen.details(),
+        "screen": rollout.survey.screen.details(),
         "frame_count": video.frame_count,
         "fps": video.fps,
+        **rollout.command_details(),
     }
-    score = np.average([one.score for one in counted], weights=[one.weight for one in counted]) if counted else 0.0
-    return Score(float(score), details)
+    if questions := rollout.questions:
+        reached, turned = questions.reached(counted), questions.share_of_turn_made(findings)
+        details |= {
+            "recall_where_reached": round(score, 4),
+            "share_reached": round(float(reached.mean()), 3),
+            "share_of_turn_made": round(turned, 3),
+            "commanded_revisits": np.column_stack([questions.frames(), reached]),
+        }
+        score *= float(reached.mean()) * turned
+    return Score(score, details)
 
 
-def _require_followed(rollout: RolloutAnalysis, camera: CameraPath, visits: Sequence[Visit]) -> None:
-    """A video that could not be followed may well have left. A blank one has nothing that could."""
-    share = sum(stop - start for start, stop in camera.lost) / rollout.video.frame_count
-    busy = [len(visits[place].features.points) >= 100 for place in spread(len(visits), 9)]
-    if share > MAX_LOST_SHARE and np.median(busy):
-        raise tracking_lost(rollout.video, camera.lost[0][0], f"and for {share:.0%} of the video in all")
+def _is_detailed(visits: Sequence[Visit]) -> bool:
+    return bool(np.median([len(visits[place].features.points) >= 100 for place in spread(len(visits), 9)]))
 
 
 def _curves(revisits: Sequence[Revisit], returns: Returns, fps: float) -> Details:

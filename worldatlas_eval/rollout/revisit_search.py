@@ -51,9 +51,12 @@ class RevisitSearch:
         height, width = visits[0].scenery.shape
         self._to_pixels = np.array([[width, 0, -0.5], [0, height, -0.5], [0, 0, 1]])
 
-    def find(self, each: Callable[[Any, Any], list[Any]]) -> tuple[list[Revisit], float]:
-        """The revisits, and what chance scores, which their scores are net of. `each` maps a function over items."""
-        candidates = {place: self._returns.candidates(place) for place in range(len(self._visits))}
+    def find(self, each: Callable[[Any, Any], list[Any]], among: Sequence[int]) -> tuple[list[Revisit], float]:
+        """The revisits among these places, and what chance scores, which their scores are net of.
+
+        `each` maps a function over items.
+        """
+        candidates = {place: self._returns.candidates(place) for place in among}
         possible = [place for place, found in candidates.items() if len(found)]
         places = [possible[row] for row in spread(len(possible), MOST_REVISITS)]
         matched = dict(

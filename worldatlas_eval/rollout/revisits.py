@@ -1,0 +1,67 @@
+"""One video's revisits, from its kept frames and its camera's path."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from worldatlas_eval.core.arrays import Ints, Mask
+from worldatlas_eval.core.sampling import spread
+from worldatlas_eval.geometry.returns import Returns
+from worldatlas_eval.imaging.alignment import Visit
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.rollout.camera_path import CameraPath, expect_camera_path
+from worldatlas_eval.rollout.revisit_search import Revisit, RevisitSearch
+
+KEPT_FRAMES = 160
+# A video has left, or come back, once this share of one frame has.
+MIN_SHARE = 0.25
+# A model still has the last moment's frames before it, so matching those is not memory. A very short clip needs less.
+MIN_GAP_SECONDS, MIN_GAP_SHARE = 1.0, 0.4
+
+
+@dataclass(frozen=True)
+class Findings:
+    returns: Returns
+    visits: list[Visit]
+    found: list[Revisit]  # however little came back
+    chance: float
+
+    @property
+    def share_that_left(self) -> float:
+        return float((self.returns.next_absent < len(self.visits)).mean(axis=1).max())
+
+    @property
+    def share_that_returned(self) -> float:
+        return max((one.returned for one in self.found), default=0.0)
+
+    @property
+    def outcome(self) -> str:
+        if self.share_that_returned >= MIN_SHARE:
+            return "returned"
+        return "never_returned" if self.share_that_left >= MIN_SHARE else "never_left"
+
+    @property
+    def revisits(self) -> list[Revisit]:
+        return self.found if self.outcome == "returned" else []
+
+
+def kept_frames(rollout: RolloutAnalysis) -> Ints:
+    return spread(rollout.video.frame_count, KEPT_FRAMES)
+
+
+def expect_revisits(rollout: RolloutAnalysis) -> None:
+    rollout.survey.expect(kept_frames(rollout))
+    expect_camera_path(rollout)
+
+
+def find_revisits(
+    rollout: RolloutAnalysis, camera: CameraPath, among: Mask | None = None, first_visits: Mask | None = None
+) -> Findings:
+    """A command may narrow the kept frames that can be revisits, and those that they can be revisits of."""
+    video, survey, frames = rollout.video, rollout.survey, camera.path.frames
+    pictures, window = survey.pictures(frames), survey.screen.window(survey.size)
+    scenery = survey.screen.inside(survey.size)
+    returns = Returns(camera.path, min(MIN_GAP_SECONDS * video.fps, MIN_GAP_SHARE * video.frame_count), first_visits)
+    visits = [Visit(pictures[frame][window], scenery) for frame in frames]
+    places = range(len(frames)) if among is None else np.flatnonzero(among).tolist()
+    return Findings(returns, visits, *RevisitSearch(returns, visits).find(rollout.resources.map, places))

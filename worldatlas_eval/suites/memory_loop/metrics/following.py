@@ -1,0 +1,76 @@
+"""Following: how well the motion in the video carries out the command."""
+
+import numpy as np
+
+from worldatlas_eval.core.arrays import Floats
+from worldatlas_eval.core.metric import Details, Score
+from worldatlas_eval.core.registry import metric
+from worldatlas_eval.core.settings import Settings
+from worldatlas_eval.geometry.commands import KEY_VELOCITIES, KEYS
+from worldatlas_eval.geometry.obedience import CAME_BACK
+from worldatlas_eval.rollout.revisits import expect_revisits
+from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
+
+
+def _prepare(rollout: MemoryAnalysis) -> None:
+    if rollout.has_command:
+        expect_revisits(rollout)
+
+
+def _explain(details: Details, settings: Settings) -> str:
+    if not details["departures"]:
+        return "The camera did what it was told."
+    first = details["departures"][0]
+    return f"It departed from its command at {first['from_seconds']:.0f} s, where it was told to {first['commanded']}."
+
+
+@metric(
+    "camera_following",
+    title="Following",
+    position=1,
+    backend="motion_alignment",
+    needs=("video", "poses if any", "command"),
+    settings=Settings,
+    gated=False,
+    prepare=_prepare,
+    check=lambda rollout: rollout.require_command(),
+    explain=_explain,
+    tolerance=0.02,
+)
+def following(rollout: MemoryAnalysis, settings: Settings) -> Score:
+    """How much of the commanded motion the camera made, in the right order, whatever its scale and pace."""
+    rollout.require_command()
+    _prepare(rollout)
+    obedience, fps = rollout.obedience, rollout.video.fps
+    rollout.require_followed()
+    way_back = obedience.share_of_way_back
+    if way_back is not None and way_back < CAME_BACK[1]:
+        # One camera sees no scale, so a track can miss a return that the pictures prove.
+        confirmed = [one for one in rollout.findings.revisits if one.pose is not None]
+        way_back = max([way_back, *(obedience.way_back_to(one.partner, one.place) for one in confirmed)])
+    seconds = obedience.path.frames / fps
+    departures = [
+        {
+            "from_frame": int(obedience.path.frames[first]),
+            "from_seconds": round(seconds[first], 2),
+            "to_seconds": round(seconds[last], 2),
+            "commanded": _in_words(obedience.balanced[first : last + 1]),
+        }
+        for first, last in obedience.departures(way_back)
+    ]
+    details = {
+        "departed_at_seconds": departures[0]["from_seconds"] if departures else None,
+        "departures": departures,
+        "share_done": round(obedience.share_done, 3),
+        "share_of_way_back": way_back and round(way_back, 3),
+        "lag_seconds": round(obedience.lag * seconds[-1] / max(len(seconds) - 1, 1), 2),
+        "turn_scale": obedience.turn_scale if obedience.command.knows_angles else None,
+        "pose_source": rollout.camera.source,
+    }
+    return Score(obedience.score(way_back), details | rollout.command_details())
+
+
+def _in_words(velocities: Floats) -> str:
+    along = (velocities[: max(len(velocities) // 4, 1)] @ KEY_VELOCITIES.T).sum(axis=0)
+    key = KEYS[int(np.argmax(along))]
+    return "come back" if along.max() <= 0 else key.replace("_", " ") if "_" in key else f"move {key}"

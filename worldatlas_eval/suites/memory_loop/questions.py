@@ -1,0 +1,70 @@
+"""The revisits that a command asks for, and which of them a video got to."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from worldatlas_eval.core.arrays import Floats, Ints, Mask
+from worldatlas_eval.geometry.commands import between, poses_of
+from worldatlas_eval.geometry.obedience import Obedience
+from worldatlas_eval.geometry.tracks import angles_between
+from worldatlas_eval.rollout.revisit_search import Revisit
+from worldatlas_eval.rollout.revisits import Findings
+
+# As shares of the command: how far from its place a revisit may be, and its first visit.
+REVISIT_SLACK, FIRST_VISIT_SLACK = 0.15, 0.06
+# A camera is back once this share of its excursion is left.
+BACK_WITHIN = 0.2
+# Of the view that the command turns away from, this share must have left it for recall to count in full.
+ENOUGH_LEFT = 0.8
+
+
+class Questions:
+    """Frames are known by their places in the path."""
+
+    def __init__(self, obedience: Obedience) -> None:
+        self._obedience, self.pairs = obedience, obedience.revisits
+        self._near = np.abs(obedience.progress[:, None] - self.pairs[:, 1])  # (places, questions)
+
+    @cached_property
+    def among(self) -> Mask:
+        """The video's places that may answer a question."""
+        near: Mask = self._near.min(axis=1) <= REVISIT_SLACK * self._obedience.count
+        return near
+
+    @cached_property
+    def first_visits(self) -> Mask:
+        """A second lap is compared with the first. Or a model that forgot could remember what it made up."""
+        to_first = np.abs(self._obedience.progress[:, None] - self.pairs[:, 0]).min(axis=1)
+        early: Mask = (self._near.min(axis=1) > 1) | (to_first <= FIRST_VISIT_SLACK * self._obedience.count)
+        return early
+
+    def reached(self, found: Sequence[Revisit]) -> Mask:
+        """For each question: whether the camera came back there, by its track or by what it shows."""
+        obedience = self._obedience
+        in_time = self._near <= REVISIT_SLACK * obedience.count
+        reached = np.zeros(len(self.pairs), bool)
+        for one in found:
+            same_first = (
+                np.abs(obedience.progress[one.partner] - self.pairs[:, 0]) <= FIRST_VISIT_SLACK * obedience.count
+            )
+            reached |= in_time[one.place] & same_first
+        for number, (first, _) in enumerate(self.pairs):
+            distance = obedience.path.distances_from(start := obedience.place_of(first))
+            back = distance < BACK_WITHIN * np.maximum.accumulate(distance)
+            reached[number] |= (back & in_time[start:, number]).any()
+        return reached
+
+    def share_of_turn_made(self, findings: Findings) -> float:
+        """A model that hardly turns away has little to remember. Only a command in degrees can tell."""
+        command, path = self._obedience.command, self._obedience.path
+        if command.velocities is None or not command.knows_angles:
+            return 1.0
+        turns: Floats = poses_of(between(command.velocities, path.frames))[:, :3, :3]
+        owed = min(float(angles_between(turns, turns[0]).max()) / path.view_angle, 1)
+        return min(findings.share_that_left / max(ENOUGH_LEFT * owed, 1e-9), 1.0)
+
+    def frames(self) -> Ints:
+        frames: Ints = self._obedience.path.frames[self.pairs]
+        return frames

@@ -1,0 +1,43 @@
+"""One word for what happened to a sample."""
+
+import msgspec
+from msgspec import Raw
+
+from worldatlas_eval.core.records import Record
+
+RECALL, FOLLOWING = "memory_recall", "camera_following"
+REMEMBERED_FROM, OBEYED_FROM = 0.7, 0.6
+VERDICTS = {
+    "remembered": f"It came back, and {REMEMBERED_FROM:.0%} or more of the scenery was the same.",
+    "forgot": "It came back, and the scenery had changed.",
+    "disobeyed": "The camera did not move as it was told.",
+    "collapsed": "The picture fell apart, and stayed that way.",
+    "no revisit": "The camera never came back, and nothing says that it was told to.",
+}
+
+
+class _Recall(msgspec.Struct):
+    outcome: str | None = None
+    command_source: str | None = None
+    collapse_frame: int | None = None
+    recall_where_reached: float | None = None
+
+
+def verdict(record: Record[Raw]) -> str | None:
+    """None if recall was not scored, or could not be."""
+    if not (recall := record.metrics.get(RECALL)):
+        return None
+    if recall.raw is None:
+        code = recall.reason.code if recall.reason else ""
+        return {"no_revisit": "no revisit", "tracking_lost": "collapsed"}.get(code)
+    details = msgspec.json.decode(recall.details, type=_Recall)
+    following = record.metrics.get(FOLLOWING)
+    if details.collapse_frame is not None and recall.raw < REMEMBERED_FROM:
+        return "collapsed"
+    if following and following.raw is not None and following.raw < OBEYED_FROM:
+        return "disobeyed"
+    if recall.raw >= REMEMBERED_FROM:
+        return "remembered"
+    if details.outcome != "returned" or (details.recall_where_reached or 0) >= REMEMBERED_FROM:
+        return "disobeyed" if details.command_source else "no revisit"
+    return "forgot"
