@@ -23,10 +23,13 @@ if TYPE_CHECKING:
     from worldatlas_eval.kit.prepare import prepare as prepare
     from worldatlas_eval.pages.build import report as report
     from worldatlas_eval.results.audit import audit as audit
+    from worldatlas_eval.results.compare import compare as compare
+    from worldatlas_eval.results.export import export as export
     from worldatlas_eval.results.leaderboard import leaderboard as leaderboard
     from worldatlas_eval.results.store import read_scores as read_scores
     from worldatlas_eval.results.store import read_summary as read_summary
     from worldatlas_eval.run.score import score as score
+    from worldatlas_eval.scorer.scorer import Scorer as Scorer
     from worldatlas_eval.suites.memory_loop.analysis import analyze_memory_rollout as analyze_memory_rollout
 
 # Imported on first use, so that `wa-eval --help` answers at once.
@@ -34,6 +37,7 @@ _MODULES = {
     "Gate": "core.suite",
     "Network": "core.network",
     "Score": "core.metric",
+    "Scorer": "scorer.scorer",
     "Settings": "core.settings",
     "Suite": "core.suite",
     "Weights": "core.network",
@@ -41,6 +45,8 @@ _MODULES = {
     "analyze_memory_rollout": "suites.memory_loop.analysis",
     "audit": "results.audit",
     "check": "checks.inputs",
+    "compare": "results.compare",
+    "export": "results.export",
     "leaderboard": "results.leaderboard",
     "load_config": "core.config",
     "metric": "core.registry",

@@ -20,6 +20,7 @@ from worldatlas_eval.run.jobs import Job, evaluated
 from worldatlas_eval.run.plan import Inputs, Paths, find_work
 from worldatlas_eval.run.pool import Pool, PoolOptions
 from worldatlas_eval.run.samples import Rollout
+from worldatlas_eval.run.transposed import transposed_alerts
 
 
 class SampleCheck(Struct, frozen=True):
@@ -122,8 +123,9 @@ def check(
         ModelCheck(one.name, str(one.folder), [checked(one.name, row) for row in one.rollouts], one.unmatched_videos)
         for one in models
     ]
-    ok = not work.alerts and not any(any_failure(sample.problems) for one in checks for sample in one.samples)
-    return Check(FORMAT, ok, list(names), checks, work.notices + weight_notices, work.alerts)
+    alerts = work.alerts or ([] if pattern or manifest else list(transposed_alerts(found)))
+    ok = not alerts and not any(any_failure(sample.problems) for one in checks for sample in one.samples)
+    return Check(FORMAT, ok, list(names), checks, work.notices + weight_notices, alerts)
 
 
 def _weights(metrics: list[Metric], settings: Settings) -> tuple[list[str], dict[str, Reason]]:

@@ -38,9 +38,10 @@ def _root(
 def demo(
     out: Annotated[Path, Option(help="Where the rollouts, scores and report go.")] = Path("wa-eval-demo"),
     loops: Annotated[str | None, Option(metavar="A,B", help="Any of the six loops.", show_default="two")] = None,
-    behaviours: Annotated[str | None, Option(metavar="A,B", help="What to plant.", show_default="six")] = None,
+    behaviours: Annotated[str | None, Option(metavar="A,B", help="The imaginary models.", show_default="six")] = None,
     device: options.Device = "auto",
     dino_weights: options.DinoWeights = None,
+    details: options.Details = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Render a few small rollouts whose truth is known, score them, and show the result."""
@@ -56,11 +57,11 @@ def demo(
         run = api.score(
             models, manifest=manifest, out=out / "scores", device=device, dino_weights=dino_weights, progress=progress
         )
-    board = api.leaderboard(run.out)
+    api.leaderboard(run.out)
     api.audit(run.out)
     with screen.progress("Drawing") as progress:
         site = api.report(run.out, progress=progress)
-    views.show_demo(planted, run, board, site)
+    views.show_demo(planted, run, site, details)
     raise typer.Exit(not run.ok)
 
 
@@ -122,6 +123,7 @@ def score(
     stall_seconds: Annotated[
         float, Option(metavar="S", help="Give up on a rollout stuck for this long.", rich_help_panel=options.WORK)
     ] = 120,
+    details: options.Details = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Score rollouts. Run again, it does only what changed."""
@@ -157,7 +159,7 @@ def score(
             stall_seconds=stall_seconds,
             progress=progress,
         )
-    views.show_run(run)
+    views.show_run(run, details)
     raise typer.Exit(not run.ok)
 
 
@@ -229,6 +231,40 @@ def leaderboard(
 
 
 @app.command()
+def compare(
+    ours: Annotated[str, Argument(help="Your model's name.", show_default=False)],
+    baselines: Annotated[list[str], Argument(help="The models to compare it with.", show_default=False)],
+    out: Annotated[Path, Option(help="The folder that `score` wrote.")] = OUT,
+    metrics: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Only these. `score` is the suite's.", show_default="those of the ranking"),
+    ] = None,
+    form: Annotated[str, Option("--format", metavar="table|latex|markdown|csv|json", help="What to print.")] = "table",
+    seed: Annotated[int, Option(help="Seeds the test.")] = 0,
+    verbose: options.Verbose = False,
+) -> None:
+    """Test one model against its baselines, sample by sample."""
+    import worldatlas_eval as api
+    from worldatlas_eval.cli import views
+
+    show = views.comparison_printer(form)
+    show(api.compare(ours, baselines, out=out, metrics=metrics, seed=seed))
+
+
+@app.command()
+def export(
+    out: options.Out = OUT,
+    figures: Annotated[bool, Option("--figures", help="Also draw figures, as PDF and PNG.")] = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Write samples.csv and pairs.csv, which pandas reads in one call."""
+    import worldatlas_eval as api
+    from worldatlas_eval.cli import views
+
+    views.show_export(api.export(out, figures=figures))
+
+
+@app.command()
 def audit(
     out: options.Out = OUT,
     cases: Annotated[int, Option(metavar="N", help="Cases for each metric.")] = 6,
@@ -262,6 +298,12 @@ def report(
         list[str] | None, Option("--sample", metavar="ID", help="Make pictures for this sample too. Repeat for more.")
     ] = None,
     ply: Annotated[bool, Option("--ply", help="Export the clouds of each --sample as PLY (needs Open3D).")] = False,
+    video: Annotated[
+        bool, Option("--video", help="Write each --sample as an MP4, with the models side by side.")
+    ] = False,
+    models: Annotated[
+        list[str] | None, Option("--model", metavar="NAME", help="Only this model in --video. Repeat for more.")
+    ] = None,
     pictures_from: Annotated[
         list[Path] | None, Option(metavar="DIR", help="Also draw files that links lead to under DIR. Repeat for more.")
     ] = None,
@@ -278,6 +320,8 @@ def report(
             pictures=pictures,
             samples=samples or (),
             ply=ply,
+            video=video,
+            models=models or (),
             pictures_from=pictures_from or (),
             workers=workers,
             progress=progress,

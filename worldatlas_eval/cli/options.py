@@ -72,6 +72,7 @@ EstimatePoses = Annotated[
         rich_help_panel=INPUT,
     ),
 ]
+Details = Annotated[bool, Option("--details", help="Also print every metric's mean.")]
 Workers = Annotated[
     int | None, Option(metavar="N", help="Rollouts at a time.", show_default="one for each core", rich_help_panel=WORK)
 ]

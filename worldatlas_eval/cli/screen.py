@@ -19,7 +19,18 @@ PLAIN_PROGRESS_SECONDS = 10
 # A log has no right edge, so nothing in it is folded.
 LOG_WIDTH = 400
 LONGEST_UNFOLDED = 20
-_TEXT_COLUMNS = ("Model", "Metric", "Sample", "Change", "Higher", "Lower", "Vs next", "Planted behaviour")
+_TEXT_COLUMNS = (
+    "Model",
+    "Metric",
+    "Sample",
+    "Change",
+    "Higher",
+    "Lower",
+    "What happened",
+    "Result",
+    "Largest gain",
+    "Largest loss",
+)
 
 
 def _console(stderr: bool = False) -> Console:

@@ -12,12 +12,15 @@ from typing import TYPE_CHECKING
 from worldatlas_eval.cli.screen import say, show_table, tell
 from worldatlas_eval.core import userfiles
 from worldatlas_eval.core.config import load_config
-from worldatlas_eval.core.numbers import number, percent, span
-from worldatlas_eval.core.outdir import AUDIT_FILE
+from worldatlas_eval.core.errors import ReasonCode, UsageError, unknown_name
+from worldatlas_eval.core.numbers import number
+from worldatlas_eval.core.outdir import AUDIT_FILE, DEFAULT_OUT
+from worldatlas_eval.core.reasons import HARMLESS, REASONS
 from worldatlas_eval.core.records import Summary
 from worldatlas_eval.core.registry import all_networks, all_suites, metrics_of, suite_named, title_of
-from worldatlas_eval.core.words import count
+from worldatlas_eval.core.words import count, some
 from worldatlas_eval.results import tables
+from worldatlas_eval.results.overview import overview
 from worldatlas_eval.results.store import pretty_json
 from worldatlas_eval.results.tables import TextTable
 
@@ -28,11 +31,14 @@ if TYPE_CHECKING:
     from worldatlas_eval.kit.prepare import Kit
     from worldatlas_eval.pages.build import Report
     from worldatlas_eval.results.audit import Audit
+    from worldatlas_eval.results.compare import ModelComparison
+    from worldatlas_eval.results.export import Export
     from worldatlas_eval.results.ranking import Leaderboard
     from worldatlas_eval.run.score import ScoreRun
 
 FAILURES_SHOWN = 10
 MISSING_SHOWN = 30
+_NEEDS_NO_EXAMPLE = ("missing_poses", "missing_depth", "missing_actions")
 
 
 def _show(listed: Iterable[TextTable]) -> None:
@@ -45,25 +51,28 @@ def _show_problems(
     problems: Sequence[Problem],
     notices: Sequence[str],
     write: Callable[[str, str], None],
-    absent_shown: int = 1,
+    absent_shown: int = 0,
     alerts: Sequence[str] = (),
 ) -> None:
-    """Each reason code once, with its first few distinct messages."""
-    by_code: dict[str, list[Problem]] = defaultdict(list)
+    """Each cause once, with what to do. Broken input and failures also get their first few messages."""
+    by_code: dict[ReasonCode, list[Problem]] = defaultdict(list)
     for problem in sorted(problems, key=lambda problem: problem.is_failure):
-        if problem.code not in ("no_decay", "no_motion"):  # neither is a problem
+        if problem.code not in HARMLESS:
             by_code[problem.code].append(problem)
     for code, listed in by_code.items():
-        failure = listed[0].is_failure
-        rollouts = count(len({(problem.model, problem.sample_id) for problem in listed}), "rollout")
-        metrics = ", ".join(dict.fromkeys(title_of(name) for problem in listed for name in problem.metrics))
-        write(f"\n{code}: {rollouts} ({metrics})", "red" if failure else "yellow")
+        failure, words = listed[0].is_failure, REASONS[code]
+        videos = count(len({(problem.model, problem.sample_id) for problem in listed}), "sample")
+        titles = list(dict.fromkeys(title_of(name) for problem in listed for name in problem.metrics))
+        write(f"\n{videos}: {words.meaning} ({code})", "red" if failure else "yellow")
+        write(f"  Not measured: {some(titles, 5)}", "dim")
         messages = list(dict.fromkeys(problem.message for problem in listed))
-        shown = FAILURES_SHOWN if failure else absent_shown
+        shown = FAILURES_SHOWN if failure else absent_shown or int(code not in _NEEDS_NO_EXAMPLE)
         for message in messages[:shown]:
             write(f"  {message}", "")
-        if len(messages) > shown:
+        if len(messages) > shown > 0:
             write(f"  ... and {len(messages) - shown} more.", "dim")
+        if not failure:
+            write(f"  {words.remedy}", "")
     for notice in notices:
         write(f"\n{notice}", "yellow")
     for alert in alerts:
@@ -81,38 +90,50 @@ def show_metrics() -> None:
             say(f"  {metric.description}\n  Backend: {backends}. Needs: {', '.join([*metric.needs, *networks])}.")
 
 
-def _show_summaries(summaries: Mapping[str, Summary]) -> None:
-    suite = suite_named(next(iter(summaries.values())).suite)
-    if scored := {name: one for name, one in summaries.items() if (one.memory_score, one.gate_rate) != (None, None)}:
-        columns = ["Model", suite.title, "Bounds", *([title_of(suite.gate.metric)] if suite.gate else [])]
-        rows = [
-            [name, number(one.memory_score), span(one.memory_bounds), percent(one.gate_rate)][: len(columns)]
-            for name, one in scored.items()
-        ]
-        show_table(f"{suite.title} score", columns, rows)
-    _show(tables.means(suite, {name: one.metrics for name, one in summaries.items()}))
-    _show(
-        tables.means(
-            suite, {name: one.provisional for name, one in summaries.items() if one.provisional}, "provisional "
-        )
+def _show_scores(summaries: Mapping[str, Summary], details: bool) -> None:
+    if details and summaries:
+        suite = suite_named(next(iter(summaries.values())).suite)
+        _show(tables.means(suite, {name: one.metrics for name, one in summaries.items()}))
+        estimated = {name: one.provisional for name, one in summaries.items() if one.provisional}
+        _show(tables.means(suite, estimated, "provisional "))
+    _show(overview(summaries))
+    sys.stdout.flush()
+
+
+def _command(name: str, out: Path) -> str:
+    near = out.relative_to(Path.cwd()) if out.is_relative_to(Path.cwd()) else out
+    path = f"./{near}" if str(near).startswith("-") else str(near)
+    return f"wa-eval {name}" if near == DEFAULT_OUT else f"wa-eval {name} {shlex.quote(path)}"
+
+
+def show_run(run: ScoreRun, details: bool) -> None:
+    _show_scores(run.summaries, details)
+    _show_problems(run.problems, run.notices, tell, alerts=run.alerts)
+    say(f"\nScored {count(run.computed, 'video')}, and reused {run.reused} from the cache.")
+    if run.summaries:
+        say(f"Next, to see when and where each model forgot: {_command('report', run.out)}")
+    else:
+        say("When every shard is done, run the same command without --shard to write the scores.")
+
+
+def comparison_printer(form: str) -> Callable[[ModelComparison], object]:
+    from worldatlas_eval.results import compare_formats as formats
+
+    def as_tables(found: ModelComparison) -> None:
+        _show(formats.text_tables(found))
+        say("\n" + "\n".join(formats.notes(found)))
+
+    if form not in ("table", *formats.WRITERS):
+        raise UsageError(unknown_name("format", form, ("table", *formats.WRITERS)))
+    return (
+        as_tables if form == "table" else lambda found: sys.stdout.buffer.write(formats.WRITERS[form](found).encode())
     )
 
 
-def show_run(run: ScoreRun) -> None:
-    summaries = run.summaries
-    if summaries:
-        durations = dict.fromkeys(one.duration for one in summaries.values())
-        for duration in durations:
-            if len(durations) > 1:
-                say(f"\nSamples of {duration}", "bold underline")
-            _show_summaries({name: one for name, one in summaries.items() if one.duration == duration})
-    sys.stdout.flush()
-    _show_problems(run.problems, run.notices, tell, alerts=run.alerts)
-    say(f"\nScored {count(run.computed, 'rollout')}, and reused {run.reused} from the cache.")
-    if summaries:
-        say(f"Scores are in {run.out / (next(iter(summaries)) if len(summaries) == 1 else '<model>')}/scores.jsonl")
-    else:
-        say("When every shard is done, run the same command without --shard to write the scores.")
+def show_export(export: Export) -> None:
+    _show_problems([], export.notices, tell)
+    for path in export.files:
+        say(f"Wrote {path}")
 
 
 def show_kit(kit: Kit) -> None:
@@ -201,16 +222,17 @@ def show_verification(verification: Verification) -> None:
 def show_report(report: Report) -> None:
     for notice in report.notices:
         tell(notice, "yellow")
-    for path in report.ply_files:
+    for path in (*report.ply_files, *report.videos):
         say(f"Wrote {path}")
     say(f"Open the report: {report.index}")
 
 
-def show_demo(behaviours: Sequence[str], run: ScoreRun, board: Leaderboard, report: Report) -> None:
+def show_demo(behaviours: Sequence[str], run: ScoreRun, report: Report, details: bool) -> None:
     from worldatlas_eval.synthetic import BEHAVIOURS
 
-    show_table("Imaginary models", ["Model", "Planted behaviour"], [[name, BEHAVIOURS[name]] for name in behaviours])
-    _show(tables.main_tables(board))
-    _show_problems([problem for problem in run.problems if problem.is_failure], run.notices, tell)
-    say(f"\nThe rollouts and their scores are in {run.out.parent}")
+    say("\nEach imaginary model was told to look or walk away from a rendered room, and come back.")
+    say("\n".join(f"  {name} {BEHAVIOURS[name]}." for name in behaviours))
+    _show_scores(run.summaries, details)
+    _show_problems([problem for problem in run.problems if problem.is_failure], run.notices, tell, alerts=run.alerts)
+    say(f"\nThe start images, the kit, the videos and their scores are in {run.out.parent}")
     show_report(report)

@@ -17,6 +17,7 @@ from worldatlas_eval.core.metric import Metric
 from worldatlas_eval.core.normalization import Normalization
 from worldatlas_eval.core.registry import full_name, settings_type, weights_keys
 from worldatlas_eval.core.settings import Settings, keys_of, values_of
+from worldatlas_eval.core.worldatlas_config import as_layer
 
 T = TypeVar("T")
 MAX_EXTENDS = 8
@@ -56,6 +57,7 @@ def load_config(source: str | Path | Config = "default") -> Config:
 def with_options(config: Config, **options: Any) -> Config:
     """The config with the settings that the command line gives. An option that was not given is None."""
     given = {key: value for key, value in options.items() if value is not None}
+    _mapping(given, Path("The options"), "settings", keys_of(settings_type()))
     given |= {key: os.path.abspath(os.path.expanduser(given[key])) for key in given.keys() & set(weights_keys())}
     settings = _typed(values_of(config.settings) | given, settings_type(), Path("The options"), "settings")
     return msgspec.structs.replace(config, settings=settings)
@@ -76,7 +78,10 @@ def _layers(path: Path) -> list[tuple[Path, dict[str, Any]]]:
     """The file, then what it extends, down to the shipped default."""
     layers = []
     for _ in range(MAX_EXTENDS + len(userfiles.shipped("config"))):
-        layer = _mapping(_read_yaml(path), path, "the config", ("extends", "settings", "normalization"))
+        content = _read_yaml(path)
+        if isinstance(content, dict) and "benchmark" in content:
+            content = as_layer(content["benchmark"], path, msgspec.to_builtins(_published_settings()))
+        layer = _mapping(content, path, "the config", ("extends", "settings", "normalization"))
         layers.append((path, layer))
         if sum(one not in userfiles.shipped("config").values() for one, _ in layers) > MAX_EXTENDS:
             break

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from worldatlas_eval.core.errors import UsageError, unknown_name
 from worldatlas_eval.core.sample import Sample
 
 PAN_DEGREES = 30.0
@@ -34,6 +35,11 @@ PROMPT_SOURCE = "memory_loop_prompt"
 def loop_of(sample_id: str) -> str | None:
     """The loop named in an id of the form `memory-<loop>-<source>`."""
     return next((loop for loop in CAMERA_PATHS if sample_id.startswith(f"memory-{loop}-")), None)
+
+
+def require_loop(name: str | None) -> None:
+    if name not in (None, OUT_AND_BACK, *CAMERA_PATHS):
+        raise UsageError(unknown_name("loop", name, (OUT_AND_BACK, *CAMERA_PATHS)))
 
 
 def steps_of(sample: Sample) -> tuple[str, ...]:

@@ -23,11 +23,14 @@ SCORES_FILE = "scores.jsonl"
 SUMMARY_FILE = "summary.json"
 AUDIT_FILE = "audit.json"
 REPORT_FOLDER = "report"
+SAMPLES_FILE, PAIRS_FILE = "samples.csv", "pairs.csv"
 SUPERSEDED_FOLDER = "superseded"
 RESERVED_NAMES = (
     REPORT_FOLDER,
     SUPERSEDED_FOLDER,
     AUDIT_FILE,
+    SAMPLES_FILE,
+    PAIRS_FILE,
     "nightly.log",
     "leaderboard.json",
     "leaderboard.csv",

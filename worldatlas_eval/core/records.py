@@ -47,6 +47,10 @@ class Record(Sample, Generic[Details], frozen=True, kw_only=True):
     config_fingerprint: Annotated[str | None, Meta(description="That of the summary written with this line.")] = None
     metrics: dict[str, MetricResult[Details]]
 
+    def as_dict(self) -> dict[str, float]:
+        """The raw scores by metric, for a logger. Those that could not be measured are left out."""
+        return {name: result.raw for name, result in self.metrics.items() if result.raw is not None}
+
 
 class MetricSummary(Struct, frozen=True, kw_only=True):
     """One metric over a model's samples. A task score is 0 where the gate failed, else the normalized score."""
@@ -98,6 +102,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     vipe_results: str | None
     unmatched_videos: list[str]
     named_folder: Annotated[str | None, Meta(description="The RESULTS in which results_folder was found.")] = None
+    verdicts: Annotated[dict[str, int] | None, Meta(description="How many samples got each verdict.")] = None
     commands_folder: str | None = None
     reference_folder: str | None = None
     is_reference: Annotated[bool | None, Meta(description="True for the reference videos' own scores.")] = None
@@ -108,3 +113,10 @@ class Summary(Struct, frozen=True, kw_only=True):
     carried_over: Annotated[
         list[str] | None, Meta(description="Samples that keep earlier scores, because some of their files are away.")
     ] = None
+
+    def as_dict(self) -> dict[str, float]:
+        """The memory score, and each metric's mean raw score, for a logger. What is unknown is left out."""
+        means = {name: one.raw_mean for name, one in (self.provisional or self.metrics).items()}
+        return {
+            name: value for name, value in ({"memory_score": self.memory_score} | means).items() if value is not None
+        }

@@ -107,14 +107,32 @@ def select_metrics(names: str | Iterable[str] | None, suite: str = DEFAULT_SUITE
     return [found for name, found in known.items() if name in wanted]
 
 
+def suite_of(metrics: str | Iterable[str] | None) -> str:
+    """The one suite that these metrics belong to."""
+    names = metrics.replace(",", " ").split() if isinstance(metrics, str) else metrics or ()
+    if len(suites := sorted({all_metrics()[full_name(name)].suite for name in names})) > 1:
+        raise UsageError(f"These metrics belong to the suites {' and '.join(suites)}. Score each suite by itself.")
+    return suites[0] if suites else DEFAULT_SUITE
+
+
 def title_of(name: str) -> str:
     """Also for a stored metric whose plug-in is not installed here."""
     return found.title if (found := all_metrics().get(name)) else name
 
 
+def uses_poses(name: str) -> bool:
+    return name in all_metrics() and "poses" in all_metrics()[name].needs
+
+
 def shows_raw(name: str) -> bool:
     """Whether people quote the metric's raw score, as with PSNR's decibels."""
     return name in all_metrics() and all_metrics()[name].normalization is not None
+
+
+def lower_is_better(name: str) -> bool:
+    """Of the score that tables show."""
+    rule = all_metrics()[name].normalization if shows_raw(name) else None
+    return bool(rule and not rule.higher_is_better)
 
 
 def weights_keys() -> list[str]:

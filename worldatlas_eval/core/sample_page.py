@@ -2,7 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    from worldatlas_eval.core.arrays import Image
+
+FILM = "revisits.mp4"
+SHOTS_PER_SECOND = 2
+
+
+class Shot(NamedTuple):
+    """One frame of a sample's film: two pictures of one even size, each with its caption."""
+
+    first: "Image"
+    revisit: "Image"
+    first_words: str
+    revisit_words: str
+    share_of_video: float  # at which the revisit comes
 
 
 @dataclass(frozen=True)
@@ -12,6 +28,7 @@ class SamplePage:
     pictures: Sequence[str]  # file names
     folder: str  # the link from the page to its pictures
     public: Callable[[str], str]  # takes this machine's paths out of a message
+    drawn_pairs: Sequence[int] = ()  # the places, among the pairs that the page shows, of those with pictures
 
 
 # Gives HTML, in which it has escaped all text, or "" if it has nothing to show.

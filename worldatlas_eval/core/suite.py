@@ -9,7 +9,7 @@ from msgspec import Raw
 from worldatlas_eval.core.metric import Details
 from worldatlas_eval.core.records import Record
 from worldatlas_eval.core.sample import Sample
-from worldatlas_eval.core.sample_page import Panel
+from worldatlas_eval.core.sample_page import Panel, SamplePage, Shot
 from worldatlas_eval.core.settings import Settings
 
 
@@ -29,15 +29,19 @@ class Provisional:
     ranked_by: str
     headline: tuple[str, ...]  # the part of the suite's score that estimated poses allow
     note: str
+    score_note: str = ""  # what the score is made of here
 
 
 @dataclass(frozen=True, kw_only=True)
-class Charts:
-    """A chart for each model, as HTML with a caption, from its records that passed the gate."""
+class Curve:
+    """One metric against time. It is pooled over each model's samples, for the report and the figures."""
 
-    title: str
+    metric: str
+    x_label: str
+    y_label: str
     note: str
-    draw: Callable[[Mapping[str, Sequence[Record[Raw]]]], dict[str, tuple[str, str]]]
+    points: Callable[[Raw], Sequence[tuple[float, float]]]  # from the metric's details, as JSON
+    bins: int = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +53,7 @@ class Suite:
     description: str
     headline: tuple[str, ...]  # the suite's score is the mean of these metrics' task means
     beside: tuple[str, ...] = ()  # shown in the ranking, and no part of the score
+    leading: tuple[str, ...] = ()  # the few of either that the shortest table shows
     note: str = ""
     settings: type[Settings] = Settings
     analysis: type[Any] | None = None  # a subclass of RolloutAnalysis
@@ -57,11 +62,16 @@ class Suite:
     provisional: Provisional | None = None
     verdict: Callable[[Record[Raw]], str | None] = lambda record: None  # one of `verdicts`
     verdicts: Mapping[str, str] = field(default_factory=dict)  # each word with its meaning
+    sentence: Callable[[Record[Raw], SamplePage], str] = lambda record, page: ""  # that opens a sample's page
     # What --reference is for: "truth" is compared with every rollout, and "ceiling" is scored like a model.
     reference: Literal["truth", "ceiling"] | None = None
     # The verdicts which, for a reference video, mean that its sample tests nothing.
     idle_verdicts: tuple[str, ...] = ()
     # From a record's details, by metric, to the pairs of frames that its page shows.
     shown_pairs: Callable[[Mapping[str, Details]], list[Details]] = lambda details: []
+    # From the analysis and a record's details to the shots of its film.
+    film: Callable[[Any, Mapping[str, Details]], list[Shot]] | None = None
+    has_film: Callable[[Mapping[str, Details]], bool] = lambda details: False  # on its own page
+    opening: Panel | None = None  # at the top of a sample's page
     panel: Panel | None = None
-    charts: Charts | None = None
+    curves: tuple[Curve, ...] = ()

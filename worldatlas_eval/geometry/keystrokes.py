@@ -124,4 +124,4 @@ def _fitted_thresholds(velocities: Floats, commanded: Mask, fps: float) -> Float
 def _windows(velocities: Floats, thresholds: Floats, fps: float) -> list[int]:
     """How many intervals must be averaged for the track's jitter to stay under the thresholds. A clean one needs 1."""
     jitter = np.median(speeds(np.diff(velocities, axis=0)), axis=0) if len(velocities) > 1 else np.zeros(2)
-    return [int(np.clip(1.5 * one, 1, max(MAX_SMOOTHING_SECONDS * fps, 1))) for one in jitter / thresholds]
+    return [int(np.clip(3 * one, 1, max(MAX_SMOOTHING_SECONDS * fps, 1))) for one in jitter / thresholds]

@@ -7,14 +7,17 @@ from msgspec import Struct
 from worldatlas_eval.core.arrays import Floats, Image
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.file_state import sha256_of
-from worldatlas_eval.core.metric import Drawing
-from worldatlas_eval.core.registry import all_metrics
+from worldatlas_eval.core.metric import Details, Drawing
+from worldatlas_eval.core.registry import all_metrics, suite_named
+from worldatlas_eval.core.sample_page import FILM, Shot
 from worldatlas_eval.imaging.ssim import ssim_map
+from worldatlas_eval.pages.film import own_film
 from worldatlas_eval.rollout.evaluate import analysis_of
 from worldatlas_eval.rollout.outcome import Request
 from worldatlas_eval.rollout.resources import Resources
 
 FRAME_WIDTH = 720
+CHANGED = "The video has changed since it was scored, so its frames are not shown."
 
 
 class DrawingRequest(Struct, frozen=True):
@@ -23,6 +26,7 @@ class DrawingRequest(Struct, frozen=True):
     pairs: dict[int, tuple[int, int]]  # frame numbers, by the pair's place among those that the page shows
     scores: dict[str, float]  # the stored score of each metric that draws pictures of its own
     export: bool  # whether those metrics also export their data
+    details: dict[str, Details]
 
 
 def draw(request: DrawingRequest, resources: Resources) -> Drawing:
@@ -30,7 +34,11 @@ def draw(request: DrawingRequest, resources: Resources) -> Drawing:
     files: dict[str, bytes] = {}
     try:
         if sha256_of(rollout.files.video) != request.video_sha256:
-            return Drawing(problem="The video has changed since it was scored, so its frames are not shown.")
+            return Drawing(problem=CHANGED)
+        suite = suite_named(request.rollout.sample.suite)
+        rollout.pictures.expect(list(request.pairs.values()))  # so that the film's pass gets these too
+        if suite.film and suite.has_film(request.details):
+            files[FILM] = own_film(suite.film(rollout, request.details))
         for number, pair in zip(request.pairs, rollout.pictures.views(list(request.pairs.values())), strict=True):
             resources.pulse()
             first, revisit = map(rollout.pictures.rgb, pair)
@@ -43,6 +51,16 @@ def draw(request: DrawingRequest, resources: Resources) -> Drawing:
     except (NotApplicable, OSError) as error:
         problem = f"Some pictures could not be made. {error}"
     return Drawing(files, problem)
+
+
+def film_shots(request: DrawingRequest, resources: Resources) -> list[Shot] | str:
+    """Or why there are none."""
+    rollout, film = analysis_of(request.rollout, resources), suite_named(request.rollout.sample.suite).film
+    assert film
+    try:
+        return film(rollout, request.details) if sha256_of(rollout.files.video) == request.video_sha256 else CHANGED
+    except (NotApplicable, OSError) as error:
+        return str(error)
 
 
 def _heat(difference: Floats) -> Image:

@@ -20,7 +20,7 @@ from worldatlas_eval.run.pool import Pool, PoolOptions, WorkerLost
 EXTREMES = 3
 PAIRS_DRAWN = 8
 # Raise it when the pictures change, so that stored ones are drawn again.
-DRAWING_REVISION = 1
+DRAWING_REVISION = 2
 _LEVELS = ("some pairs", "every pair", "every pair and PLY")
 
 
@@ -53,10 +53,7 @@ def make_pictures(
         wanted = level or (rollout.model, rollout.record.sample_id) in chosen
         if not rollout.record.prediction_path or not (wanted or site.has(rollout.folder)):
             continue
-        made = rollout.summary
-        places = Places(made.vipe_results, made.commands_folder, made.reference_folder)
-        finder = finders.setdefault(rollout.model, SidecarFinder(made.results_folder, places))
-        files = finder.files_of(rollout.record.prediction_path, rollout.record)
+        files = files_of(rollout, finders)
         if not may_be_drawn(files, folders[rollout.model]):
             rollout.picture_problem = OUTSIDE
             continue
@@ -79,18 +76,30 @@ def _key(rollout: ShownRollout, level: int) -> str:
     return f"{rollout.fingerprint} {DRAWING_REVISION} {_LEVELS[level]}"
 
 
-def _request(rollout: ShownRollout, files: RolloutFiles, level: int) -> DrawingRequest | None:
-    record, frames = rollout.record, rollout.compared_frames()
-    drawing = {name for name, metric in all_metrics().items() if metric.draw}
+def files_of(rollout: ShownRollout, finders: dict[str, SidecarFinder] | None = None) -> RolloutFiles:
+    """`finders` keeps each model's listings from one call to the next."""
+    made, finders = rollout.summary, {} if finders is None else finders
+    places = Places(made.vipe_results, made.commands_folder)
+    finder = finders.setdefault(rollout.model, SidecarFinder(made.results_folder, places))
+    return finder.files_of(rollout.record.prediction_path or "", rollout.record)
+
+
+def drawing_request(
+    rollout: ShownRollout, files: RolloutFiles, pairs: dict[int, tuple[int, int]], export: bool = False
+) -> DrawingRequest:
+    record, drawing = rollout.record, {name for name, metric in all_metrics().items() if metric.draw}
     scores = {name: result.raw for name, result in record.metrics.items() if name in drawing and result.raw is not None}
-    if not frames and not scores:
-        return None
+    request = Request(files, sample_of(record), rollout.settings, ())
+    return DrawingRequest(request, record.prediction_sha256, pairs, scores, export, rollout.details())
+
+
+def _request(rollout: ShownRollout, files: RolloutFiles, level: int) -> DrawingRequest | None:
+    frames = rollout.compared_frames()
     places = set(spread(len(frames), len(frames) if level else PAIRS_DRAWN - 1).tolist())
     if (worst := rollout.worst_pair()) is not None:
         places.add(worst)
-    request = Request(files, sample_of(record), rollout.settings, ())
-    pairs = {place: frames[place] for place in sorted(places)}
-    return DrawingRequest(request, record.prediction_sha256, pairs, scores, export=level == 2)
+    request = drawing_request(rollout, files, {place: frames[place] for place in sorted(places)}, export=level == 2)
+    return request if frames or request.scores else None
 
 
 def _draw(work: tuple[ShownRollout, int, DrawingRequest], pool: Pool) -> Drawing:

@@ -1,5 +1,6 @@
 """From results to HTML."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -8,24 +9,34 @@ from typing import Any
 from markupsafe import Markup
 
 from worldatlas_eval.core.outdir import short_hash
+from worldatlas_eval.core.problems import Problem, problems_of
+from worldatlas_eval.core.reasons import REASONS
 from worldatlas_eval.core.registry import all_metrics
 from worldatlas_eval.core.sample_page import SamplePage
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.core.version import __version__
-from worldatlas_eval.pages.publishing import REASONS
-from worldatlas_eval.pages.rollouts import ShownRollout, model_folder
+from worldatlas_eval.core.words import count
+from worldatlas_eval.pages.rollouts import STATUSES, ShownRollout, model_folder
 from worldatlas_eval.panels.html import environment
 from worldatlas_eval.results import tables
+from worldatlas_eval.results.divisions import CAUSES
 
 HERE = Path(__file__).parent
 _HELPERS = {
+    "CAUSES": CAUSES,
     "REASONS": REASONS,
+    "STATUSES": STATUSES,
     "version": __version__,
     "model_folder": model_folder,
-    "verdict": tables.verdict,
     "describe_change": tables.describe_change,
+    "ranked_title": tables.ranked_title,
     "shown_mean": tables.shown_mean,
+    "shown_task_mean": tables.shown_task_mean,
     "measured_metrics": lambda rows: tables.measured_metrics({row.model: row.metrics for row in rows}),
+}
+environment(HERE / "templates").filters |= {
+    "against_next": tables.against_next,
+    "shown_interval": tables.shown_interval,
 }
 
 
@@ -49,14 +60,39 @@ def render(template: str, page: str, suite: Suite, **context: Any) -> bytes:
 
 
 def render_sample(rollout: ShownRollout) -> bytes:
-    details, link = rollout.details(), "../" * rollout.page.count("/") + rollout.folder
-    page = SamplePage(details, rollout.settings, rollout.pictures, link, rollout.public)
+    record, suite, details = rollout.record, rollout.suite, rollout.details()
+    link = "../" * rollout.page.count("/") + rollout.folder
+    page = SamplePage(details, rollout.settings, rollout.pictures, link, rollout.public, rollout.drawn_pairs())
     metrics = [all_metrics()[name] for name in details if name in all_metrics()]
     explanations = dict.fromkeys(details, "")
     for metric in metrics:
         with suppress(KeyError, TypeError):  # another release's details may lack the figures
-            if metric.explain and rollout.record.metrics[metric.name].raw is not None:
+            if metric.explain and record.metrics[metric.name].raw is not None:
                 explanations[metric.name] = metric.explain(details[metric.name], rollout.settings)
-    panels = [Markup(panel(page)) for panel in (*(metric.panel for metric in metrics), rollout.suite.panel) if panel]
-    context = {"rollout": rollout, "record": rollout.record, "explanations": explanations, "panels": panels}
-    return render("sample.html", rollout.page, rollout.suite, **context)
+    problems = list(
+        problems_of(rollout.model, record.sample_id, {name: one.reason for name, one in record.metrics.items()})
+    )
+    return render(
+        *("sample.html", rollout.page, suite),
+        rollout=rollout,
+        record=record,
+        sentence=suite.sentence(record, page) or _plain_sentence(rollout, explanations, problems),
+        opening=Markup(suite.opening(page) if suite.opening else ""),
+        explanations=explanations,
+        problems=problems,
+        panels=[Markup(panel(page)) for panel in (*(metric.panel for metric in metrics), suite.panel) if panel],
+    )
+
+
+def _plain_sentence(rollout: ShownRollout, explanations: dict[str, str], problems: Sequence[Problem]) -> str:
+    """For a sample that has no verdict."""
+    gate = rollout.suite.gate
+    if gate and rollout.gate == "failed" and explanations.get(gate.metric):
+        return explanations[gate.metric]
+    if rollout.score is not None:
+        return f"Its {rollout.suite.title.lower()} score is {rollout.score:.2f}."
+    measured = len(rollout.record.as_dict())
+    if not problems:
+        return f"It was scored on {count(measured, 'metric')}."
+    meaning = REASONS[max(problems, key=lambda problem: (problem.is_failure, len(problem.metrics))).code].meaning
+    return f"It was {'only partly' if measured else 'not'} scored: {meaning[0].lower()}{meaning[1:]}"

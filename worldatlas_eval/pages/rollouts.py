@@ -13,12 +13,20 @@ from worldatlas_eval.core.errors import FAILURES
 from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.outdir import short_hash
 from worldatlas_eval.core.records import Record, Summary
-from worldatlas_eval.core.registry import weights_keys
+from worldatlas_eval.core.registry import shows_raw, weights_keys
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.pages.publishing import slug, without_paths
 from worldatlas_eval.results.aggregate import ScoreTable
 from worldatlas_eval.results.store import StoredModel
+
+STATUSES = {
+    "scored": "Every metric of the suite's score was measured.",
+    "partly scored": "Some were not, as when the video came with no camera poses or depth. Its page says why.",
+    "provisional": "The camera poses were estimated from the video.",
+    "broken": "A file is damaged, or a computation failed. Its page says what to do.",
+    "not scored": "Nothing was measured. Its page says why.",
+}
 
 
 @dataclass
@@ -70,8 +78,17 @@ class ShownRollout:
 
     @cached_property
     def pairs(self) -> list[dict[str, Any]]:
-        keys = ("first_frame", "revisit_frame", "gap_seconds", "score")
+        keys = ("first_frame", "revisit_frame", "gap_seconds", "score", "measure", "is_revisit")
         return [{key: pair[key] for key in keys if key in pair} for pair in self.suite.shown_pairs(self.details())]
+
+    def shown_score(self, metric: str) -> float | None:
+        result = self.record.metrics.get(metric)
+        return None if not result else result.raw if shows_raw(metric) else result.normalized
+
+    def opening_pair(self) -> int:
+        """The pair with pictures that its page opens on, and that the audit shows."""
+        drawn = self.drawn_pairs()
+        return worst if (worst := self.worst_pair()) is not None and worst in drawn else drawn[-1]
 
     def worst_pair(self) -> int | None:
         scored = [(pair["score"], place) for place, pair in enumerate(self.pairs) if pair.get("score") is not None]

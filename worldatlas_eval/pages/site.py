@@ -11,7 +11,7 @@ from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.outdir import REPORT_FOLDER, CacheFile, OutDir
 
 # The names that `slug` gives. Files of any other name are the user's.
-_OURS = re.compile(r"models/[\w-]*[0-9a-f]{8}/(index\.html|[\w-]*[0-9a-f]{8}(\.html|/[\w-]+\.(jpg|png|ply)))")
+_OURS = re.compile(r"models/[\w-]*[0-9a-f]{8}/(index\.html|[\w-]*[0-9a-f]{8}(\.html|/[\w-]+\.(jpg|png|ply|mp4)))")
 
 
 class _Part(msgspec.Struct, array_like=True, gc=False):

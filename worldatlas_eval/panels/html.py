@@ -8,8 +8,11 @@ import jinja2
 from markupsafe import Markup
 
 from worldatlas_eval.core.numbers import number, percent, span
-from worldatlas_eval.core.registry import all_metrics, title_of
+from worldatlas_eval.core.registry import all_metrics, lower_is_better, shows_raw, title_of, uses_poses
+from worldatlas_eval.core.sample_page import FILM, SHOTS_PER_SECOND
 from worldatlas_eval.core.words import count
+
+EXPERIMENTAL = "Not an official WorldAtlas score: the metric is our own, or it rests on estimated poses. It may change."
 
 
 @cache
@@ -23,7 +26,18 @@ def environment(folder: Path) -> jinja2.Environment:
         auto_reload=False,
     )
     found.filters |= {"number": number, "percent": percent, "span": span, "title_of": title_of, "count_of": count}
-    found.globals["METRICS"] = all_metrics()
+    found.tests |= {
+        "shown_raw": shows_raw,
+        "lower_is_better": lower_is_better,
+        "experimental": lambda name: all_metrics()[name].experimental,
+        "gated": uses_poses,
+    }
+    found.globals |= {
+        "METRICS": all_metrics(),
+        "EXPERIMENTAL": EXPERIMENTAL,
+        "FILM": FILM,
+        "SHOTS_PER_SECOND": SHOTS_PER_SECOND,
+    }
     return found
 
 

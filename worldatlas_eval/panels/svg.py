@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from html import escape
 from typing import TypeAlias
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 Point: TypeAlias = tuple[float, float]
 
@@ -20,16 +21,22 @@ def ticks(low: float, high: float, most: int = 6) -> list[float]:
 class Plot:
     LEFT, TOP, RIGHT, BOTTOM = 46, 14, 12, 38
 
-    def __init__(self, label: str, x: Point, y: Point, width: int = 380, height: int = 270) -> None:
+    def __init__(self, label: str, x: Point, y: Point, width: int = 380, height: int = 270, top: int = TOP) -> None:
         self._label, self._x, self._y, self._width, self._height = label, x, y, width, height
+        self._across, self._up = (
+            (width - self.LEFT - self.RIGHT) / (x[1] - x[0]),
+            (height - top - self.BOTTOM) / (y[1] - y[0]),
+        )
+        self._left, self._bottom = self.LEFT - x[0] * self._across, height - self.BOTTOM + y[0] * self._up
         self._parts: list[str] = []
 
     def at(self, point: Point) -> Point:
-        across, up = (
-            (value - low) / (high - low) for value, (low, high) in zip(point, (self._x, self._y), strict=True)
-        )
-        inner_width, inner_height = self._width - self.LEFT - self.RIGHT, self._height - self.TOP - self.BOTTOM
-        return round(self.LEFT + across * inner_width, 1), round(self.TOP + (1 - up) * inner_height, 1)
+        return self._left + point[0] * self._across, self._bottom - point[1] * self._up
+
+    def _listed(self, points: Iterable[Point], pattern: str) -> str:
+        """A nightly report places millions of points, so this calls nothing for each."""
+        left, across, bottom, up = self._left, self._across, self._bottom, self._up
+        return "".join([pattern % (left + x * across, bottom - y * up) for x, y in points])
 
     def axes(self, x_label: str, y_label: str) -> None:
         (left, right), (bottom, top) = self._x, self._y
@@ -42,28 +49,33 @@ class Plot:
         self.text(((left + right) / 2, bottom), x_label, "axis", (0, 32))
         middle = self.at((left, (bottom + top) / 2))[1]
         self._parts.append(
-            f'<text class="axis" transform="translate(11 {middle}) rotate(-90)">{escape(y_label)}</text>'
+            f'<text class="axis" transform="translate(11 {middle:.1f}) rotate(-90)">{escape(y_label)}</text>'
         )
 
     def line(self, points: Iterable[Point], style: str) -> None:
-        path = " ".join("{:g},{:g}".format(*self.at(point)) for point in points)
-        self._parts.append(f'<polyline class="{style}" points="{path}"/>')
+        self._parts.append(f'<polyline class="{style}" points="{self._listed(points, "%.1f,%.1f ")}"/>')
 
-    def dot(self, point: Point, style: str, title: str = "", radius: float = 3.5, pair: int | None = None) -> None:
+    def dots(self, points: Iterable[Point], style: str) -> None:
+        """Many plain dots as one element. Their size is the style's stroke width."""
+        self._parts.append(f'<path class="{style}" d="{self._listed(points, "M%.1f %.1fh0")}"/>')
+
+    def dot(self, point: Point, style: str, title: str = "", radius: float = 3.5, **data: int) -> None:
         x, y = self.at(point)
-        link = "" if pair is None else f' data-pair="{pair}"'
+        more = "".join(f' data-{key}="{value}"' for key, value in data.items())
         tip = f"<title>{escape(title)}</title>" if title else ""
-        self._parts.append(f'<circle class="{style}" cx="{x:g}" cy="{y:g}" r="{radius:g}"{link}>{tip}</circle>')
+        self._parts.append(f'<circle class="{style}" cx="{x:.1f}" cy="{y:.1f}" r="{radius:g}"{more}>{tip}</circle>')
 
     def arrow(self, point: Point, degrees: float, style: str, length: int) -> None:
         """Pointing `degrees` clockwise from up."""
         x, y = self.at(point)
-        place = f"translate({x:g} {y:g}) rotate({degrees:.0f})"
+        place = f"translate({x:.1f} {y:.1f}) rotate({degrees:.0f})"
         self._parts.append(f'<path class="{style}" transform="{place}" d="M0 0V-{length}m-3 5l3-5l3 5"/>')
 
     def text(self, point: Point, words: str, style: str, offset: Point = (0, 0)) -> None:
         x, y = self.at(point)
-        self._parts.append(f'<text class="{style}" x="{x + offset[0]:g}" y="{y + offset[1]:g}">{escape(words)}</text>')
+        self._parts.append(
+            f'<text class="{style}" x="{x + offset[0]:.1f}" y="{y + offset[1]:.1f}">{escape(words)}</text>'
+        )
 
     def svg(self) -> Markup:
         head = f'<svg viewBox="0 0 {self._width} {self._height}" role="img" aria-label="{escape(self._label)}">'

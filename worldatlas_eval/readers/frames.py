@@ -69,7 +69,7 @@ class ArrayVideo:
 
     def __init__(self, frames: Sequence[Image] | Image, fps: float, name: str = "frames") -> None:
         self.path, self.fps, self.frame_count, self._frames = Path(name), float(fps), len(frames), frames
-        if not len(frames) or any(one.dtype != np.uint8 or one.ndim != 3 or one.shape[2] != 3 for one in frames):
+        if not len(frames) or frames[0].dtype != np.uint8 or frames[0].shape[2:] != (3,):
             raise UsageError("Frames must be 8-bit RGB arrays of shape (height, width, 3).")
         self.size = (frames[0].shape[1], frames[0].shape[0])
 

@@ -16,6 +16,7 @@ from isal import isal_zlib
 from worldatlas_eval.core import limits
 from worldatlas_eval.core.arrays import Array
 from worldatlas_eval.readers.guard import invalid, reading
+from worldatlas_eval.readers.held import HELD
 
 CHUNK = 2**19
 FORTRAN_ROWS_PER_PASS = 32
@@ -88,6 +89,14 @@ class StoredArray:
             yield stream
 
 
+class _HeldArray(StoredArray):
+    def read(self) -> Array:
+        return np.asarray(HELD[str(self.path)])
+
+    def rows(self, rows: Sequence[int]) -> Iterator[Array]:
+        return map(self.read().__getitem__, rows)
+
+
 def is_archive(path: Path) -> bool:
     return path.suffix.lower() == ".npz"
 
@@ -100,6 +109,8 @@ def archive_keys(path: Path) -> list[str]:
 def open_array(path: Path, *keys: str) -> StoredArray:
     """An .npy file, or the first of `keys` that an .npz has."""
     member = None
+    if (held := HELD.get(str(path))) is not None:
+        return _checked(_HeldArray(path, None, held.shape, held.dtype, False, 0, held.nbytes))
     if is_archive(path):
         present = archive_keys(path)
         member = next((f"{key}.npy" for key in keys if key in present), None)
@@ -110,13 +121,18 @@ def open_array(path: Path, *keys: str) -> StoredArray:
         read_header = formats.read_array_header_1_0 if formats.read_magic(stream)[0] == 1 else _read_long_header
         shape, fortran_order, dtype = read_header(stream)
         offset = stream.tell()
+    return _checked(StoredArray(path, member, shape, dtype, fortran_order, offset, size - offset))
+
+
+def _checked(stored: StoredArray) -> StoredArray:
+    path, shape, dtype = stored.path, stored.shape, stored.dtype
     if dtype.hasobject:
         raise invalid(path, "holds pickled Python objects, which are never loaded. Save a plain numeric array.")
     if dtype.kind not in "biuf" or min(shape, default=0) < 0:
         raise invalid(path, f"expected an array of real numbers, not {dtype} of shape {shape}.")
     if not math.prod(shape):
         raise invalid(path, f"the array is empty: shape {shape}.")
-    return StoredArray(path, member, shape, dtype, fortran_order, offset, size - offset)
+    return stored
 
 
 def read_array(path: Path, *keys: str) -> Array:

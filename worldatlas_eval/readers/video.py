@@ -18,6 +18,7 @@ from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.readers.frames import Frame, FrameSource
 from worldatlas_eval.readers.guard import invalid, reading
 from worldatlas_eval.readers.h264 import is_disposable
+from worldatlas_eval.readers.held import HELD
 from worldatlas_eval.readers.stills import FrameFolder, Gif
 
 Packets: TypeAlias = "Iterator[av.Packet[Any]]"
@@ -207,6 +208,9 @@ class Video:
 
 
 def open_video(path: Path, fps: float | None, pulse: Callable[[], None], threads: int = 1) -> FrameSource:
+    held: FrameSource | None = HELD.get(str(path))
+    if held:
+        return held
     if path.is_dir():
         return FrameFolder(path, fps, pulse)
     return Gif(path, fps, pulse) if path.suffix.lower() == ".gif" else Video(path, fps, pulse, threads)

@@ -14,7 +14,7 @@ from worldatlas_eval.core.arrays import Floats
 from worldatlas_eval.core.errors import NOTHING_TO_MEASURE
 from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.records import MetricResult, MetricSummary, Record
-from worldatlas_eval.core.registry import all_metrics
+from worldatlas_eval.core.registry import all_metrics, uses_poses
 from worldatlas_eval.core.sample import cluster_of
 from worldatlas_eval.core.suite import Suite
 
@@ -75,6 +75,16 @@ class ScoreTable:
             return self.scores(metric)
         rows = zip(self.gates, self.scores(metric), strict=True)
         return [None if gate is None else score if gate else 0.0 for gate, score in rows]
+
+    def counted_scores(self, metric: str) -> list[float | None]:
+        """Task scores, and the plain score of a sample that has no gate to go by."""
+        rows = zip(self.gates, self.scores(metric), self.task_scores(metric), strict=True)
+        return [score if gate is None and not uses_poses(metric) else task_score for gate, score, task_score in rows]
+
+    def verdicts(self) -> dict[str, list[str]]:
+        """The ids of the samples that got each."""
+        found = ((word, [one.sample_id for one in self.records if one.verdict == word]) for word in self.suite.verdicts)
+        return {word: samples for word, samples in found if samples}
 
     def raw_scores(self, metric: str) -> list[float | None]:
         rows = zip(self._results(metric), self.scores(metric), strict=True)

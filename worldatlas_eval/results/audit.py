@@ -2,19 +2,21 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Raw, Struct
 
 from worldatlas_eval.core.errors import UsageError
+from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.outdir import AUDIT_FILE, DEFAULT_OUT, OutDir
 from worldatlas_eval.core.records import FORMAT, Record, Status
 from worldatlas_eval.core.sample import Sample, sample_of
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.results import store
+from worldatlas_eval.results.aggregate import ScoreTable
 from worldatlas_eval.results.ranking import divisions_of
 from worldatlas_eval.results.superseded import replace_documents
 
@@ -23,7 +25,7 @@ DEFAULT_CASES = 6
 
 class Side(Struct, frozen=True):
     model: str
-    score: Annotated[float, Meta(description="Normalized.")]
+    score: Annotated[float, Meta(description="As the ranking counts it: normalized, and 0 where a gate failed.")]
     raw: float
     status: Status
     gate_passed: bool | None
@@ -83,22 +85,15 @@ def stored_audit(folder: OutDir) -> Audit | None:
 
 
 def pick_cases(models: Sequence[store.StoredModel], most: int = DEFAULT_CASES) -> Audit:
-    by_sample: dict[tuple[str, str], list[tuple[str, Record[Raw]]]] = defaultdict(list)
+    suite, widest = models[0].suite, defaultdict[str, list[Case]](list)
+    by_id = {record.sample_id: record for model in reversed(models) for record in model.records}
     for division in divisions_of(models):
-        for name, records in division.records.items():
-            for record in records:
-                by_sample[division.duration, record.sample_id].append((name, record))
-    suite = models[0].suite
-    metrics = dict.fromkeys(metric for model in models for record in model.records for metric in record.metrics)
-    cases = {
-        metric: _spread_over_loops(
-            [case for rows in by_sample.values() if (case := _widest(suite, rows, metric))], most
-        )
-        for metric in metrics
-    }
+        tables = {name: ScoreTable(suite, records, provisional=True) for name, records in division.records.items()}
+        for metric in dict.fromkeys(metric for table in tables.values() for metric in table.metrics):
+            widest[metric] += filter(None, (_widest(suite, rows, metric) for rows in _by_sample(tables, metric)))
+    cases = {metric: _spread_over_loops(listed, most) for metric, listed in widest.items()}
     chosen = [case for listed in cases.values() for case in listed]
     involved = {side.model for case in chosen for side in (case.higher, case.lower)}
-    by_id = {sample_id: rows[0][1] for (_, sample_id), rows in by_sample.items()}
     samples = [sample_of(by_id[sample_id]) for sample_id in sorted({case.sample_id for case in chosen})]
     provenance = {
         model.name: Provenance(
@@ -115,35 +110,39 @@ def pick_cases(models: Sequence[store.StoredModel], most: int = DEFAULT_CASES) -
     return Audit(FORMAT, suite.name, cases, samples, provenance)
 
 
-def _widest(suite: Suite, rows: list[tuple[str, Record[Raw]]], metric: str) -> Case | None:
+class _Entry(NamedTuple):
+    score: float
+    usual_score: float  # the model's, which settles ties
+    model: str
+    record: Record[Raw]
+
+
+def _by_sample(tables: Mapping[str, ScoreTable], metric: str) -> Iterable[list[_Entry]]:
+    """What the ranking counts, so that a camera which stood still is not shown as the better one."""
+    entries = defaultdict(list)
+    for name, table in tables.items():
+        usual = mean(scores := table.counted_scores(metric)) or 0.0
+        for record, score, plain in zip(table.records, scores, table.scores(metric), strict=True):
+            if score is not None and plain is not None:
+                entries[record.sample_id].append(_Entry(score, usual, name, record))
+    return entries.values()
+
+
+def _widest(suite: Suite, entries: list[_Entry], metric: str) -> Case | None:
     """The best and the worst model on one sample. An official score is compared only with an official one."""
+
+    def side(entry: _Entry) -> Side:
+        record, result = entry.record, entry.record.metrics[metric]
+        gate = suite.gate.passed(record) if suite.gate else None
+        video = record.prediction_path, record.prediction_sha256
+        return Side(entry.model, entry.score, result.raw or 0.0, result.status, gate, record.estimated_poses, *video)
+
     for status in ("official", "experimental"):
-        scored = [
-            (result.normalized, result.raw, name, record)
-            for name, record in rows
-            if (result := record.metrics.get(metric))
-            and result.status == status
-            and result.normalized is not None
-            and result.raw is not None
-        ]
-        if len(scored) >= 2:
-            higher, lower = (
-                Side(
-                    *(
-                        name,
-                        score,
-                        raw,
-                        status,
-                        suite.gate.passed(record) if suite.gate else None,
-                        record.estimated_poses,
-                    ),
-                    *(record.prediction_path, record.prediction_sha256),
-                )
-                for score, raw, name, record in (pick(scored, key=lambda row: row[0]) for pick in (max, min))
-            )
-            sample, gap = rows[0][1], higher.score - lower.score
+        if len(alike := [entry for entry in entries if entry.record.metrics[metric].status == status]) >= 2:
+            higher, lower = (pick(alike, key=lambda entry: entry[:2]) for pick in (max, min))
+            sample, gap = higher.record, higher.score - lower.score
             described = (sample.suite, sample.loop, sample.scene, sample.prompt_target, sample.prompt_source)
-            return Case(sample.sample_id, *described, higher, lower, gap) if gap else None
+            return Case(sample.sample_id, *described, side(higher), side(lower), gap) if gap else None
     return None
 
 

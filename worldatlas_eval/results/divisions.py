@@ -11,6 +11,7 @@ from msgspec import Meta, Raw, Struct
 from worldatlas_eval.core.durations import USUAL_DURATION, USUAL_SECONDS, duration_of, too_short
 from worldatlas_eval.core.records import Record
 from worldatlas_eval.core.sample import cluster_of
+from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.core.words import count, some
 
 Records: TypeAlias = Mapping[str, Sequence[Record[Raw]]]  # by model
@@ -59,7 +60,7 @@ class Division:
     def total(self, model: str) -> int:
         return len(self.expected) or max(len(self.records_of(model) or ()), 1)
 
-    def notes(self) -> list[str]:
+    def notes(self, suite: Suite) -> list[str]:
         """What a reader of the ranking must be told about the samples behind it."""
         notes = [
             f"{one.model}: {count(len(one.samples), 'sample')} left out ({CAUSES[one.cause]}): {some(one.samples)}"
@@ -69,6 +70,10 @@ class Division:
         for one in (one for one in self.twins if len(one.samples) > 1):
             shared[", ".join(one.samples)].append(next(iter(one.samples.values()))[0])
         notes += [f"{names} have {count(len(ids), 'identical video')}: {some(ids)}" for names, ids in shared.items()]
+        if idle := [
+            one.sample_id for listed in self.references.values() for one in listed if one.verdict in suite.idle_verdicts
+        ]:
+            notes.append(f"The reference itself makes no revisit in {count(len(idle), 'sample')}: {some(idle, 12)}")
         return notes if self.expected else [*notes, NOTHING_SHARED]
 
 

@@ -1,20 +1,18 @@
 """`wa-eval leaderboard`: the ranking as JSON, CSV and Markdown."""
 
-import csv
-import io
-import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.outdir import DEFAULT_OUT, OutDir
-from worldatlas_eval.core.registry import suite_named
+from worldatlas_eval.core.registry import shows_raw, suite_named
 from worldatlas_eval.results import store, tables
-from worldatlas_eval.results.ranking import Leaderboard, RankedModel, rank_models
-from worldatlas_eval.results.superseded import replace_documents
+from worldatlas_eval.results.escaping import csv_of, csv_text, markdown_table, markdown_text
+from worldatlas_eval.results.ranking import Leaderboard, RankedModel, Ranking, rank_models
+from worldatlas_eval.results.superseded import replace_documents, starts_with
 
-_CSV_START = re.compile(rb"rank,model,table,memory_score,suite_score,complete,")
-_MARKDOWN_START = re.compile(rb"# .* leaderboard: \d+ samples of `")
+_CSV_START = b"rank,model,table,memory_score,suite_score,complete,"
 
 
 def leaderboard(out: str | Path = DEFAULT_OUT, *, seed: int = 0, rank_by: str | None = None) -> Leaderboard:
@@ -26,16 +24,11 @@ def leaderboard(out: str | Path = DEFAULT_OUT, *, seed: int = 0, rank_by: str | 
     board = rank_models(store.read_models(folder.path), seed, previous, rank_by)
     data, sheet, page = (folder.path / f"leaderboard.{suffix}" for suffix in ("json", "csv", "md"))
     with folder.locked(data.name):
-        ours = {data: bool(previous), sheet: _starts_with(sheet, _CSV_START), page: _starts_with(page, _MARKDOWN_START)}
+        title = f"# {suite_named(board.suite).title} leaderboard: ".encode()
+        ours = {data: bool(previous), sheet: starts_with(sheet, _CSV_START), page: starts_with(page, title)}
         files = {data: store.pretty_json(board), sheet: as_csv(board).encode(), page: as_markdown(board).encode()}
         replace_documents(folder, files, foreign=[path for path in files if not ours[path]])
     return board
-
-
-def _starts_with(path: Path, start: re.Pattern[bytes]) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return bool(start.match(file.readline()))
-    return False
 
 
 def stored_leaderboard(folder: OutDir) -> Leaderboard | None:
@@ -44,58 +37,54 @@ def stored_leaderboard(folder: OutDir) -> Leaderboard | None:
     return None
 
 
+def current_leaderboard(folder: OutDir, models: Sequence[store.StoredModel]) -> Leaderboard:
+    """Ranked now, as the stored one was. That one is returned if it still holds, because it also says what moved."""
+    stored = stored_leaderboard(folder)
+    rank_by = stored.ranked_by if stored and any(stored.ranked_by in one.records[0].metrics for one in models) else None
+    whole = rank_models(models, stored.seed if stored else 0, rank_by=rank_by)
+
+    def standings(found: Leaderboard) -> list[object]:
+        return [(board.rankings, board.notes) for board in found.every_duration]
+
+    return stored if stored and standings(stored) == standings(whole) else whole
+
+
 def as_csv(whole: Leaderboard) -> str:
-    rows = [
-        _csv_row(row, table, ranked_by) | {"duration": _csv_text(board.duration or "")}
-        for board in whole.every_duration
-        for table, ranked, ranked_by in (
-            ("official", board.models, board.ranked_by),
-            ("provisional", board.provisional, board.provisional_ranked_by),
-        )
-        for row in ranked
-    ]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
+    rankings = [ranking for board in whole.every_duration for ranking in board.rankings]
+    verdicts = suite_named(whole.suite).verdicts
+    return csv_of([_csv_row(row, ranking, verdicts) for ranking in rankings for row in ranking.all_rows])
 
 
-def _csv_text(name: str) -> str:
-    """Spreadsheets run a cell that starts like a formula."""
-    return f"'{name}" if re.match(r"\s*[=+\-@]", name) else name
-
-
-def _csv_row(row: RankedModel, table: str, ranked_by: str | None) -> dict[str, object]:
+def _csv_row(row: RankedModel, ranking: Ranking, verdicts: Iterable[str]) -> dict[str, object]:
     def ends(name: str, pair: tuple[float, float] | None) -> dict[str, object]:
         return {f"{name}_low": pair and pair[0], f"{name}_high": pair and pair[1]}
 
-    cells: dict[str, object] = {"rank": row.rank, "model": _csv_text(row.model), "table": table}
+    table = "ceiling" if row is ranking.ceiling else "provisional" if ranking.provisional else "official"
+    cells: dict[str, object] = {
+        "rank": None if row is ranking.ceiling else row.rank,
+        "model": row.model,
+        "table": table,
+    }
     cells |= {key: getattr(row, key) for key in ("memory_score", "suite_score", "complete", "measured", "total")}
     cells |= ends("memory_bounds", row.memory_bounds) | ends("memory_interval", row.memory_interval)
     cells |= {"gate_rate": row.gate_rate, "differs_from_next": tables.differs(row.versus_next)}
-    cells |= {"ranked_by": _csv_text(ranked_by or "memory_score"), "score": row.score}
+    cells |= {"ranked_by": ranking.ranked_by or "memory_score", "score": row.score}
     cells |= ends("score_bounds", row.score_bounds) | ends("score_interval", row.score_interval)
+    cells |= {"duration": ranking.duration}
+    cells |= {word.replace(" ", "_"): len(row.verdicts.get(word, ())) if row.verdicts else None for word in verdicts}
     for name, metric in row.metrics.items():
-        prefix = _csv_text(name) + (".experimental" if metric.experimental and table == "official" else "")
-        cells |= {f"{prefix}.{key}": getattr(metric, key) for key in ("task_mean", "measured", "suite_score", "mean")}
+        prefix = csv_text(name) + (".experimental" if metric.experimental and not ranking.provisional else "")
+        keys = ("task_mean", "measured", "suite_score", "mean", *["raw_mean"] * shows_raw(name))
+        cells |= {f"{prefix}.{key}": getattr(metric, key) for key in keys}
         cells |= ends(f"{prefix}.bounds", metric.bounds) | ends(f"{prefix}.interval", metric.interval)
     return cells
 
 
-def _markdown_text(text: str) -> str:
-    text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    # An underscore inside a word is plain text already.
-    return re.sub(r"[\\`*\[\]|~$@:]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", lambda found: "\\" + found[0], text)
-
-
-def as_markdown(board: Leaderboard) -> str:
-    lines = [f"# {suite_named(board.suite).title} leaderboard: {board.total} samples of `{board.suite}`"]
-    for table in (*tables.main_tables(board), *tables.breakdown_tables(board)):
-        rows = [[_markdown_text(cell) for cell in row] for row in (table.columns, *table.rows)]
-        rows.insert(1, ["---"] * len(table.columns))
-        lines += ["", f"## {table.title}", "", *(f"| {' | '.join(row)} |" for row in rows)]
-        lines += ["", table.note.replace("*", r"\*")] if table.note else []
-    if notes := [note for one in board.every_duration for note in one.notes]:
-        lines += ["", "## Notes", "", *(f"- {_markdown_text(note)}" for note in notes)]
+def as_markdown(whole: Leaderboard) -> str:
+    lines = [f"# {suite_named(whole.suite).title} leaderboard: {whole.total} samples of `{whole.suite}`"]
+    if notes := [note for board in whole.every_duration for note in board.notes]:
+        lines += ["", *(f"- {markdown_text(note)}" for note in notes)]
+    for table in (*tables.main_tables(whole), *tables.breakdown_tables(whole), *tables.verdict_tables(whole)):
+        lines += ["", f"## {markdown_text(table.title)}", "", *markdown_table(table.columns, table.rows)]
+        lines += [line for note in table.note.splitlines() for line in ("", markdown_text(note))]
     return "\n".join(lines) + "\n"

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -73,6 +73,7 @@ class RankedModel(Struct, frozen=True, kw_only=True):
     breakdowns: dict[str, dict[str, Group]]
     versus_next: Comparison | None
     verdicts: Annotated[dict[str, list[str]], Meta(description="The ids of the samples that got each verdict.")] = {}
+    clusters: Annotated[int | None, Meta(description="`measured`, with the seeds of one scene as one.")] = None
 
 
 class Standing(Struct, frozen=True):
@@ -92,6 +93,20 @@ class Change(Struct, frozen=True):
     provisional: bool
     before: Standing | None
     after: Standing | None
+
+
+class Ranking(NamedTuple):
+    """One table of a leaderboard."""
+
+    rows: list[RankedModel]
+    ceiling: RankedModel | None
+    ranked_by: str | None
+    provisional: bool
+    duration: str | None
+
+    @property
+    def all_rows(self) -> list[RankedModel]:
+        return [*self.rows, self.ceiling] if self.ceiling else self.rows
 
 
 class Leaderboard(Struct, frozen=True, kw_only=True):
@@ -121,12 +136,13 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     other_durations: "list[Leaderboard]" = []
 
     @property
-    def official_rows(self) -> list[RankedModel]:
-        return self.models + ([self.ceiling] if self.ceiling else [])
-
-    @property
-    def provisional_rows(self) -> list[RankedModel]:
-        return self.provisional + ([self.provisional_ceiling] if self.provisional_ceiling else [])
+    def rankings(self) -> list[Ranking]:
+        """The official one, then the provisional one, as far as they have rows."""
+        both = (
+            Ranking(self.models, self.ceiling, self.ranked_by, False, self.duration),
+            Ranking(self.provisional, self.provisional_ceiling, self.provisional_ranked_by, True, self.duration),
+        )
+        return [ranking for ranking in both if ranking.rows]
 
     @property
     def every_duration(self) -> "list[Leaderboard]":
@@ -139,6 +155,17 @@ def divisions_of(models: Sequence[StoredModel]) -> list[Division]:
         {one.name: one.summary.manifest_order for one in models},
         [one.name for one in models if one.summary.is_reference],
     )
+
+
+def model_tables(models: Sequence[StoredModel]) -> dict[str, ScoreTable]:
+    """Each model's records that count, under the first of its durations. It is provisional if it has no other."""
+    counted = {
+        name: records
+        for one in reversed(divisions_of(models))
+        for name, records in (one.records | one.references).items()
+    }
+    official, provisional = split_tables(models[0].suite, counted)
+    return provisional | official
 
 
 def rank_models(
@@ -161,7 +188,7 @@ def _rank_division(models: Sequence[StoredModel], division: Division, seed: int,
     if suite.provisional and not rank_by:
         usual = suite.provisional.ranked_by
         provisional_by = usual if any(usual in table.metrics for table in provisional.values()) else None
-    notes = division.notes() + [
+    notes = division.notes(suite) + [
         f"{one.name}: the scores of {count(len(kept), 'sample')} are from files that are now away: {some(kept)}"
         for one in models
         if one.name in division.records and (kept := one.summary.carried_over)
@@ -172,10 +199,6 @@ def _rank_division(models: Sequence[StoredModel], division: Division, seed: int,
             if tables:
                 table = ScoreTable(suite, records, is_provisional, next(iter(tables.values())).metrics)
                 ceilings[is_provisional] = _ranked({name: table}, division, groups, seed, by)[0]
-        if idle := [record.sample_id for record in records if record.verdict in suite.idle_verdicts]:
-            notes.append(
-                f"The reference itself has no revisit to make in {count(len(idle), 'sample')}: {some(idle, 12)}"
-            )
     return Leaderboard(
         format=FORMAT,
         suite=suite.name,
@@ -276,11 +299,8 @@ def _ranked(
                     for field, by_label in groups.items()
                 },
                 versus_next=_compare(per_sample[name], per_sample[following], following, seed) if following else None,
-                verdicts={
-                    verdict: ids
-                    for verdict in table.suite.verdicts
-                    if (ids := [record.sample_id for record in table.records if record.verdict == verdict])
-                },
+                verdicts=table.verdicts(),
+                clusters=len(set(map(cluster_of, per_sample[name]))),
             )
         )
     return ranked

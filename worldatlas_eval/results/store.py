@@ -123,6 +123,14 @@ def read_models(out: Path) -> list[StoredModel]:
             if (expected := other.summary.protocol[key]) != value:
                 shown = [msgspec.json.encode(one).decode() for one in (expected, value)]
                 differences[key] = f"  {key}: {shown[0]} for {other.name}, {shown[1]} for {model.name}"
+    truths: dict[str, tuple[str, str]] = {}
+    for model, record in ((one, record) for one in models for record in one.records):
+        if record.reference_sha256:
+            digest, first = truths.setdefault(record.sample_id, (record.reference_sha256, model.name))
+            if digest != record.reference_sha256:
+                differences["reference"] = (
+                    f"  the reference video of {record.sample_id}: one for {first}, another for {model.name}"
+                )
     if differences:
         raise UsageError(
             "These models were scored under different protocols, and cannot be compared:\n"

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -34,6 +35,12 @@ def require_replaceable(path: Path, suite: str | None = None) -> None:
         store.require_known_format(header, path)
     if suite and header.suite != suite:
         raise UsageError(f"{path} holds scores of the suite {header.suite}. Give each suite its own --out.")
+
+
+def starts_with(path: Path, start: bytes) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(start)) == start
+    return False
 
 
 def replace_documents(out: OutDir, files: Mapping[Path, bytes], foreign: Sequence[Path]) -> None:

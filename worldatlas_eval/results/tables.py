@@ -1,19 +1,21 @@
 """The leaderboard as tables of text, for the terminal and for Markdown."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from worldatlas_eval.core.numbers import BLANK, number, percent, span
 from worldatlas_eval.core.records import MetricSummary
-from worldatlas_eval.core.registry import all_metrics, shows_raw, suite_named, title_of
+from worldatlas_eval.core.registry import all_metrics, shows_raw, suite_named, title_of, uses_poses
 from worldatlas_eval.core.suite import Suite
-from worldatlas_eval.results.ranking import Change, Comparison, Leaderboard, RankedModel
+from worldatlas_eval.core.words import count
+from worldatlas_eval.results.ranking import Change, Comparison, Leaderboard, RankedModel, Ranking
+from worldatlas_eval.results.uncertainty import FEWEST_TO_TELL
 
 MetricsByModel: TypeAlias = Mapping[str, Mapping[str, MetricSummary]]
 Cell: TypeAlias = Callable[[str, MetricSummary], str]
-# Five wins out of five happen by chance, one way or the other, more than 5% of the time.
-FEWEST_TO_TELL = 6
+INCOMPLETE = "* Some samples are unmeasured. The rank counts them as 0, and the score shown leaves them out."
+CEILING = "The ceiling is what the reference videos score themselves."
 
 
 @dataclass(frozen=True)
@@ -34,20 +36,44 @@ def differs(comparison: Comparison | None) -> bool | None:
     return comparison.different if comparison and enough else None
 
 
-def verdict(comparison: Comparison | None) -> str:
-    if comparison is None:
-        return BLANK
-    if differs(comparison) is None:
-        return "too few"
-    return "not clear" if not comparison.different else "better" if (comparison.difference or 0) > 0 else "worse"
+def against_next(row: RankedModel) -> str | None:
+    """One sentence on whether the model is really ahead of the next in rank."""
+    if not (found := row.versus_next):
+        return None
+    if found.difference is None:
+        return f"{row.model} and {found.against} have a score on no sample in common."
+    leader, other = (row.model, found.against) if found.difference >= 0 else (found.against, row.model)
+    clusters = found.shared_clusters or found.shared_samples
+    samples = count(clusters, "scene" if clusters < found.shared_samples else "sample")
+    if not (size := abs(found.difference)):
+        return f"{row.model} and {found.against} are level."
+    lead = f"{leader} leads {other} by {size:.2f}" if size >= 0.02 else f"{leader} leads {other} by {size:.2g}"
+    if differs(found) is None:
+        ending = f", but {samples} {'is' if clusters == 1 else 'are'} too few to tell; {FEWEST_TO_TELL} are needed."
+    else:
+        ending = f" over {samples}, " + ("which is more than chance." if found.different else "which may be chance.")
+    return (
+        lead
+        + ending
+        + (f" {row.model} ranks higher only because more of it was measured." if found.difference < 0 else "")
+    )
+
+
+def shown_interval(row: RankedModel) -> tuple[float, float] | None:
+    """A bootstrap of a handful of samples is far too narrow to show."""
+    return row.score_interval if (row.clusters or row.measured) >= FEWEST_TO_TELL else None
+
+
+def ranked_title(suite: Suite, ranked_by: str | None) -> str:
+    return title_of(ranked_by) if ranked_by else f"{suite.title} score"
+
+
+def what_happened(verdicts: Mapping[str, int]) -> str:
+    return ", ".join(f"{samples} {word}" for word, samples in verdicts.items()) or BLANK
 
 
 def measured_metrics(models: MetricsByModel) -> list[str]:
     return list(dict.fromkeys(name for row in models.values() for name, summary in row.items() if summary.scored))
-
-
-def uses_poses(name: str) -> bool:
-    return name in all_metrics() and "poses" in all_metrics()[name].needs
 
 
 def shown_mean(name: str, summary: MetricSummary) -> float | None:
@@ -90,23 +116,37 @@ def means(suite: Suite, models: MetricsByModel, prefix: str = "") -> Iterator[Te
     yield from _by_model(f"{prefix}other means".capitalize(), models, rest, plain, note)
 
 
-def _ranking(suite: Suite, title: str, rows: Sequence[RankedModel], ranked_by: str | None, note: str) -> TextTable:
+def _ranking(suite: Suite, ranking: Ranking) -> TextTable:
+    rows, ranked_by, ceiling = ranking.all_rows, ranking.ranked_by, ranking.ceiling
+    measured = measured_metrics({row.model: row.metrics for row in ranking.rows})
+
+    def mean_of(name: str) -> Callable[[RankedModel], str]:
+        return lambda row: number(shown_task_mean(name, row.metrics[name]))
+
+    def score(row: RankedModel) -> str:
+        return mean_of(ranked_by)(row) if ranked_by and shows_raw(ranked_by) else number(row.score)
+
     columns: dict[str, Callable[[RankedModel], str]] = {
-        "Rank": lambda row: str(row.rank),
+        "Rank": lambda row: "ceiling" if row is ceiling else str(row.rank),
         "Model": lambda row: row.model,
-        title_of(ranked_by) if ranked_by else suite.title: lambda row: number(row.score) + "*" * (not row.complete),
-        "95% interval": lambda row: span(row.score_interval),
-        "Samples": lambda row: f"{row.measured}/{row.total}",
-        "Suite": lambda row: number(row.suite_score) if row.complete else span(row.score_bounds),
+        ranked_title(suite, ranked_by): lambda row: score(row) + "*" * (not row.complete),
     }
-    if suite.provisional and (other := suite.provisional.ranked_by) != ranked_by and other in rows[0].metrics:
-        columns[title_of(other)] = lambda row: number(row.metrics[other].task_mean)
+    if any(map(shown_interval, rows)) and not (ranked_by and shows_raw(ranked_by)):
+        columns["95% interval"] = lambda row: span(shown_interval(row))
+    columns["Samples"] = lambda row: f"{row.measured}/{row.total}"
+    notes = [suite.provisional.note] if ranking.provisional and suite.provisional else []
+    if not all(row.complete for row in rows):
+        columns["Bounds"] = lambda row: span(row.score_bounds)
+        notes.append(INCOMPLETE)
+    columns |= {title_of(name): mean_of(name) for name in suite.leading if name != ranked_by and name in measured}
     if suite.gate and any(row.gate_rate is not None for row in rows):
         columns.setdefault(title_of(suite.gate.metric), lambda row: percent(row.gate_rate))
-    columns["Vs next"] = lambda row: verdict(row.versus_next)
-    if not all(row.complete for row in rows):
-        note += " * Incomplete: the full-suite score lies within the bounds shown, and the lower one sets the rank."
-    return TextTable(title, list(columns), [[cell(row) for cell in columns.values()] for row in rows], note.strip())
+    if any(row.verdicts for row in rows):
+        columns["What happened"] = lambda row: what_happened({word: len(ids) for word, ids in row.verdicts.items()})
+    notes += [CEILING] if ceiling else []
+    notes += filter(None, map(against_next, ranking.rows))
+    cells = [[cell(row) for cell in columns.values()] for row in rows]
+    return TextTable("Provisional" if ranking.provisional else "Leaderboard", list(columns), cells, "\n".join(notes))
 
 
 def main_tables(whole: Leaderboard) -> Iterator[TextTable]:
@@ -117,6 +157,22 @@ def breakdown_tables(whole: Leaderboard) -> Iterator[TextTable]:
     return _for_each_duration(whole, _breakdown_tables)
 
 
+def verdict_tables(whole: Leaderboard) -> Iterator[TextTable]:
+    return _for_each_duration(whole, _verdict_table)
+
+
+def _verdict_table(board: Leaderboard) -> Iterator[TextTable]:
+    verdicts = {
+        row.model: {sample: word for word, samples in row.verdicts.items() for sample in samples}
+        for ranking in board.rankings
+        for row in ranking.all_rows
+    }
+    if samples := sorted({sample for found in verdicts.values() for sample in found}):
+        rows = [[sample, *(found.get(sample, BLANK) for found in verdicts.values())] for sample in samples]
+        meanings = "\n".join(f"{word}: {meaning}" for word, meaning in suite_named(board.suite).verdicts.items())
+        yield TextTable("What happened in each sample", ["Sample", *verdicts], rows, meanings)
+
+
 def _for_each_duration(whole: Leaderboard, make: Callable[[Leaderboard], Iterator[TextTable]]) -> Iterator[TextTable]:
     for board in whole.every_duration:
         for table in make(board):
@@ -125,12 +181,11 @@ def _for_each_duration(whole: Leaderboard, make: Callable[[Leaderboard], Iterato
 
 def _main_tables(board: Leaderboard) -> Iterator[TextTable]:
     suite = suite_named(board.suite)
-    if board.models:
-        yield _ranking(suite, "Leaderboard", board.models, board.ranked_by, "")
-        yield from means(suite, {row.model: row.metrics for row in board.models})
-    if board.provisional and suite.provisional:
-        yield _ranking(suite, "Provisional", board.provisional, board.provisional_ranked_by, suite.provisional.note)
-        yield from means(suite, {row.model: row.metrics for row in board.provisional}, "provisional ")
+    for ranking in board.rankings:
+        yield _ranking(suite, ranking)
+        yield from means(
+            suite, {row.model: row.metrics for row in ranking.all_rows}, "provisional " * ranking.provisional
+        )
     if board.changes:
         rows_moved = [[change.model, describe_change(change)] for change in board.changes]
         yield TextTable("Latest changes", ["Model", "Change"], rows_moved)

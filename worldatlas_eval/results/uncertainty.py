@@ -1,5 +1,6 @@
 """Seeded resampling over clusters: samples, with the seeds of one scene taken together."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -9,6 +10,9 @@ from worldatlas_eval.core.arrays import Floats
 
 RESAMPLES = 2000
 CONFIDENCE = 0.95
+SIGN_FLIPS, MOST_FLIPPED = 2**15, 50
+# Five wins out of five happen by chance, one way or the other, more than 5% of the time.
+FEWEST_TO_TELL = 6
 
 
 @lru_cache(maxsize=4)
@@ -42,12 +46,43 @@ def interval(columns: Floats, clusters: Sequence[str], seed: int) -> tuple[float
     return float(low), float(high)
 
 
-def sign_flip_p_value(differences: Floats, seed: int) -> float:
-    """How often a mean this far from 0 would arise if each cluster's winner were a coin toss."""
-    count = len(differences)
-    if exact := 2**count <= RESAMPLES:
+def t_interval(sums: Floats, counts: Floats) -> tuple[float, float]:
+    """For the mean, from each cluster's sum and size. With few clusters it keeps its level, as a bootstrap does not."""
+    from scipy.special import stdtrit
+
+    clusters, middle = len(sums), sums.sum() / counts.sum()
+    error = np.sqrt(((sums - middle * counts) ** 2).sum() * clusters / (clusters - 1)) / counts.sum()
+    reach = float(stdtrit(clusters - 1, (1 + CONFIDENCE) / 2) * error)
+    return float(middle - reach), float(middle + reach)
+
+
+@lru_cache(maxsize=64)
+def _signs(seed: int, count: int) -> Floats:
+    if 2**count <= SIGN_FLIPS:
         flips = np.arange(2**count)[:, None] >> np.arange(count) & 1
     else:
-        flips = np.random.default_rng([seed, count]).integers(2, size=(RESAMPLES, count))
-    as_far = int(np.sum(np.abs((1.0 - 2 * flips) @ differences) >= abs(differences.sum()) - 1e-12))
-    return as_far / len(flips) if exact else (as_far + 1) / (RESAMPLES + 1)
+        flips = np.random.default_rng([seed, count]).integers(2, size=(SIGN_FLIPS, count), dtype=np.int8)
+    signs: Floats = (1 - 2 * flips).astype(np.int8)
+    return signs
+
+
+def sign_flip_p_value(differences: Floats, seed: int) -> float:
+    """How often a sum this far from 0 would arise if each cluster's winner were a coin toss."""
+    differences = differences[np.abs(differences) > 1e-12]
+    if len(differences) > MOST_FLIPPED:  # that many tosses add up to a normal distribution
+        return math.erfc(abs(differences.sum()) / math.sqrt(2 * differences @ differences))
+    signs = _signs(seed, len(differences))
+    as_far = int(np.sum(np.abs(signs @ differences) >= abs(differences.sum()) - 1e-12))
+    return as_far / len(signs) if len(signs) == 2 ** len(differences) else (as_far + 1) / (len(signs) + 1)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Corrected so that the chance of any false finding among them all is what one test's would be."""
+    order, corrected = np.argsort(p_values), np.zeros(len(p_values))
+    corrected[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(p_values), 0, -1)).clip(max=1)
+    return [float(one) for one in corrected]
+
+
+def clusters_needed(tests: int) -> int:
+    """The fewest for which winning every one is unlikely enough."""
+    return math.floor(math.log2(2 * tests / (1 - CONFIDENCE))) + 1

@@ -14,9 +14,9 @@ from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.metric import Details, Metric
 from worldatlas_eval.core.records import Reason, Status
 from worldatlas_eval.core.registry import all_networks, select_metrics, suite_named
-from worldatlas_eval.readers.frames import FrameSource
+from worldatlas_eval.readers.frames import Frame, FrameSource
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
-from worldatlas_eval.rollout.outcome import Outcome, Request, unmeasured
+from worldatlas_eval.rollout.outcome import Outcome, Request, VideoFacts, unmeasured
 from worldatlas_eval.rollout.resources import Resources
 
 _log = logging.getLogger(__name__)
@@ -46,10 +46,16 @@ def evaluate(request: Request, resources: Resources, frames: FrameSource | None 
             threads.submit(resources.model, all_networks()[name], request.settings)
         outcomes = threads.map(lambda metric: _outcome(metric, rollout, request.check_only), metrics)
         found = {metric.name: outcome for metric, outcome in zip(metrics, outcomes, strict=True)}
-    length = None
+    facts = None
     with suppress(Exception):  # the metrics have said why the video cannot be read
-        length = rollout.video.frame_count, round(rollout.video.frame_count / rollout.video.fps, 3)
-    return {name: msgspec.structs.replace(outcome, length=length) for name, outcome in found.items()}
+        facts = _facts(rollout.video)
+    return {name: msgspec.structs.replace(outcome, video=facts) for name, outcome in found.items()}
+
+
+def _facts(video: FrameSource) -> VideoFacts:
+    opening: dict[int, Frame] = {}
+    video.play([0], opening.clear, opening.__setitem__)
+    return VideoFacts(video.frame_count, round(video.frame_count / video.fps, 3), opening[0].grey((8, 4)).tobytes())
 
 
 def _announce(metrics: list[Metric], rollout: RolloutAnalysis) -> list[Metric]:

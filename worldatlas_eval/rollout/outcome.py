@@ -24,6 +24,12 @@ class Request(Struct, frozen=True):
     check_only: bool = False  # read what each metric needs, and score nothing
 
 
+class VideoFacts(Struct, frozen=True, array_like=True, gc=False):
+    frames: int
+    seconds: float
+    opening: bytes  # the first frame, tiny and grey
+
+
 class Outcome(Struct, frozen=True, gc=False):
     """A metric's result before normalization."""
 
@@ -32,7 +38,7 @@ class Outcome(Struct, frozen=True, gc=False):
     reason: Reason | None = None
     details: bytes = b"{}"  # JSON
     runtime: tuple[str, str] | None = None  # the networks' device and precision
-    length: tuple[int, float] | None = None  # the video's frames and seconds
+    video: VideoFacts | None = None  # None if it cannot be read
 
     @property
     def transient(self) -> bool:
@@ -43,13 +49,13 @@ def unmeasured(reason: Reason, details: bytes = b"{}") -> Outcome:
     return Outcome(None, "not_applicable", reason, details)
 
 
-def length_of(outcomes: Mapping[str, Outcome]) -> tuple[int, float] | None:
-    return next((outcome.length for outcome in outcomes.values() if outcome.length), None)
+def facts_of(outcomes: Mapping[str, Outcome]) -> VideoFacts | None:
+    return next((outcome.video for outcome in outcomes.values() if outcome.video), None)
 
 
 def unless_short(outcomes: Mapping[str, Outcome], request: Request) -> Mapping[str, Outcome]:
     """The outcomes, or in their place the reason why the video is no rollout of its sample."""
-    length = length_of(outcomes) if request.settings.refuse_short_videos else None
-    if reason := length and too_short(request.sample, request.files.video, *length):
-        return dict.fromkeys(outcomes, Outcome(None, "not_applicable", reason, length=length))
+    facts = facts_of(outcomes) if request.settings.refuse_short_videos else None
+    if facts and (reason := too_short(request.sample, request.files.video, facts.frames, facts.seconds)):
+        return dict.fromkeys(outcomes, Outcome(None, "not_applicable", reason, video=facts))
     return outcomes

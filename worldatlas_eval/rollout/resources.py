@@ -55,6 +55,15 @@ class Resources:
             futures[-1].add_done_callback(lambda _: room.release())
         return [future.result() for future in futures]
 
+    @contextmanager
+    def for_one_call(self) -> Iterator[None]:
+        """Ends the threads afterwards, for a process that is somebody else's."""
+        try:
+            yield
+        finally:
+            self._pool.shutdown()
+            self._pool = ThreadPoolExecutor(self.threads)
+
     def model(self, network: Network, settings: Settings) -> Model:
         file = named_file(network, settings)
 
@@ -107,11 +116,12 @@ class Resources:
             while not done.wait(PULSE_SECONDS):
                 self.pulse()
 
-        threading.Thread(target=keep_pulsing, daemon=True).start()
+        (pulsing := threading.Thread(target=keep_pulsing, daemon=True)).start()
         try:
             yield
         finally:
             done.set()
+            pulsing.join()
 
     def _device(self) -> "Device":
         def start() -> "Device":

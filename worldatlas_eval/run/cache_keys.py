@@ -22,7 +22,7 @@ ODOMETRY_REVISION = 2
 class CacheKeys:
     """Of one suite: no other suite's settings, metrics or networks enter them."""
 
-    def __init__(self, config: Config, precision: str, out: OutDir, suite: str = DEFAULT_SUITE) -> None:
+    def __init__(self, config: Config, precision: str, out: OutDir | None, suite: str = DEFAULT_SUITE) -> None:
         self._config, self._precision, self.metrics = config, precision, metrics_of(suite)
         used = {name for metric in self.metrics.values() for name in metric.networks_under(config.settings)}
         found = {name: self._weights_id(network, out) for name, network in all_networks().items() if name in used}
@@ -65,13 +65,14 @@ class CacheKeys:
             protocol[f"revision.{name}"] = metric.revision
         return protocol
 
-    def _weights_id(self, network: Network, out: OutDir) -> str | None:
+    def _weights_id(self, network: Network, out: OutDir | None) -> str | None:
         """The weights' hash, without reading them again while their file is unchanged. None if there is none."""
         if not (path := named_file(network, self._config.settings)):
             return (network.weights.sha256 or network.weights.repository) if network.weights else None
-        memo = CacheFile(out, f"weights/{short_hash(path)}")
-        state = state_of(path, memo.read(FileState), hashed_bytes=2**62)
-        memo.write(state)
+        memo = CacheFile(out, f"weights/{short_hash(path)}") if out else None
+        state = state_of(path, memo.read(FileState) if memo else None, hashed_bytes=2**62)
+        if memo:
+            memo.write(state)
         return state.digest
 
 

@@ -9,8 +9,8 @@ from typing import TypeAlias
 import msgspec
 
 from worldatlas_eval.core import userfiles
-from worldatlas_eval.core.errors import UsageError, unknown_name
-from worldatlas_eval.core.loops import CAMERA_PATHS, OUT_AND_BACK
+from worldatlas_eval.core.errors import UsageError
+from worldatlas_eval.core.loops import require_loop
 from worldatlas_eval.core.manifest import COMMANDS_FOLDER, load_manifest
 from worldatlas_eval.core.registry import suite_named
 from worldatlas_eval.core.sample import DEFAULT_SUITE, Sample
@@ -63,8 +63,7 @@ class Work:
 def find_work(results: Paths, inputs: Inputs, incumbents: Collection[str] = ()) -> Work:
     """`incumbents` are the models that have scores already. They keep their names if a newcomer's clashes."""
     suite = suite_named(inputs.suite)
-    if inputs.loop not in (None, OUT_AND_BACK, *CAMERA_PATHS):
-        raise UsageError(unknown_name("loop", inputs.loop, (OUT_AND_BACK, *CAMERA_PATHS)))
+    require_loop(inputs.loop)
     rows = load_manifest(inputs.manifest, suite.name) if inputs.manifest is not None else None
     named = Places(commands=_commands_folder(inputs.manifest), reference=_reference_path(inputs.reference, suite))
     reference = reference_videos(named.reference, suite.name) if named.reference else None
@@ -87,7 +86,10 @@ def find_work(results: Paths, inputs: Inputs, incumbents: Collection[str] = ()) 
         notices += folder.notices + _notices(folder, rollouts, strays, finder, inputs)
     if not inputs.may_be_empty and not any(_has_video(rollout) for model in models for rollout in model.rollouts):
         expected, stray = models[0].rollouts[0].sample.stem, models[0].unmatched_videos[0]
-        raise UsageError(f"No video matches the manifest. It expects names like {expected}.mp4, and found {stray}.")
+        raise UsageError(
+            f"No video matches the manifest. It expects names like {expected}.mp4, and found {stray}. "
+            "For another layout, add --pattern."
+        )
     if reference:
         models += _with_reference(suite, reference, models, notices)
     return Work(models, notices, [alert for folder in found for alert in folder.alerts] + refusals)

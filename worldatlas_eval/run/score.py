@@ -1,7 +1,7 @@
 """`wa-eval score`."""
 
 import re
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,12 +12,13 @@ from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.outdir import DEFAULT_OUT, SCORES_FILE, SUMMARY_FILE, OutDir, OutputError
 from worldatlas_eval.core.problems import Problem, any_failure, problems_of
 from worldatlas_eval.core.progress import Progress, reported
-from worldatlas_eval.core.records import Reason, Record, Summary
+from worldatlas_eval.core.records import Record, Summary
 from worldatlas_eval.core.registry import select_metrics, suite_named
 from worldatlas_eval.core.sample import DEFAULT_SUITE
 from worldatlas_eval.results.store import read_scores, readable_summaries
 from worldatlas_eval.results.superseded import left_behind, require_replaceable
-from worldatlas_eval.rollout.outcome import Request, unless_short
+from worldatlas_eval.rollout.outcome import Outcome, Request, unless_short, unmeasured
+from worldatlas_eval.run.assembly import Assembly
 from worldatlas_eval.run.cache import Cache
 from worldatlas_eval.run.cache_keys import CacheKeys
 from worldatlas_eval.run.cluster import run_on_cluster
@@ -25,6 +26,7 @@ from worldatlas_eval.run.jobs import Job, JobResult, run_job, use_networks
 from worldatlas_eval.run.plan import Inputs, Model, Paths, find_work
 from worldatlas_eval.run.pool import Pool, PoolOptions
 from worldatlas_eval.run.samples import Rollout
+from worldatlas_eval.run.transposed import transposed_alerts
 from worldatlas_eval.run.write_results import ResultWriter
 
 
@@ -117,34 +119,37 @@ def score(
 
     chosen = [(one, rollout) for one in models for rollout in _first(one, limit)][share]
     run = ScoreRun(folder.path, notices=work.notices, alerts=work.alerts)
-    reasons: dict[tuple[str, str], dict[str, Reason | None]] = {}
+    outcomes: dict[tuple[str, str], Mapping[str, Outcome]] = {}
     jobs = []
     for one, rollout in chosen:
         assert rollout.files
         estimated = estimate_poses and not rollout.files.poses
         request = Request(rollout.files, rollout.sample, resolved.settings, names, estimated)
-        job, reasons[one.name, rollout.sample.sample_id] = _job(one.name, request, folder, keys, cache)
+        job, outcomes[one.name, rollout.sample.sample_id] = _job(one.name, request, folder, keys, cache)
         jobs += [job] if job else []
 
     with closing(_execute(jobs, options, scheduler, run.notices)) as finished:
         for job, result in reported(finished, len(jobs), progress):
             sample_id = job.request.sample.sample_id
             entry = Cache(folder, job.model).store(sample_id, result.identity, result.outcomes, job.keys)
-            outcomes = unless_short(entry.current(result.identity, job.keys) | result.outcomes, job.request)
-            reasons[job.model, sample_id] = {name: outcomes[name].reason for name in names if name in outcomes}
+            found = entry.current(result.identity, job.keys) | result.outcomes
+            outcomes[job.model, sample_id] = _without_details(unless_short(found, job.request))
             run.computed += bool(result.outcomes)
     run.reused = len(chosen) - run.computed
 
     if not shard:
         others = {name: summary for name, summary in stored.items() if all(one.name != name for one in models)}
         order = None if manifest is None else 1 + max((one.manifest_order or 0 for one in others.values()), default=0)
-        writer = ResultWriter(folder, suite_named(suite), resolved, keys, names, estimate_poses, order, cache)
+        writer = ResultWriter(folder, Assembly(suite_named(suite), resolved, keys), names, estimate_poses, order, cache)
         run.summaries = writer.write(models, run.notices, run.alerts)
         run.notices += left_behind(folder, others, (one.folder for one in models))
         for one in models:
-            for rollout in (rollout for rollout in one.rollouts if rollout.reason):
-                reasons[one.name, rollout.sample.sample_id] = dict.fromkeys(names, rollout.reason)
-    run.problems = [problem for key in sorted(reasons) for problem in problems_of(*key, reasons[key])]
+            for rollout in one.rollouts:
+                if rollout.reason:
+                    outcomes[one.name, rollout.sample.sample_id] = dict.fromkeys(names, unmeasured(rollout.reason))
+    run.alerts += [] if pattern or manifest or run.alerts else transposed_alerts(outcomes)
+    for key, by_metric in sorted(outcomes.items()):
+        run.problems += problems_of(*key, {name: by_metric[name].reason for name in names if name in by_metric})
     return run
 
 
@@ -173,8 +178,8 @@ def _first(model: Model, limit: int | None) -> list[Rollout]:
 
 def _job(
     model: str, request: Request, out: OutDir, all_keys: CacheKeys, use_cache: bool
-) -> tuple[Job | None, dict[str, Reason | None]]:
-    """The work that the rollout needs or, if it needs none, the reasons of its cached metrics."""
+) -> tuple[Job | None, Mapping[str, Outcome]]:
+    """The work that the rollout needs or, if it needs none, its cached outcomes."""
     keys = {name: all_keys.of(request.estimate_poses)[name] for name in request.metrics}
     entry = Cache(out, model).load(request.sample.sample_id, request.files) if use_cache else None
     if not entry:
@@ -182,8 +187,13 @@ def _job(
     outcomes = entry.current(entry.identity, keys)
     complete = sum(not outcome.transient for outcome in outcomes.values()) == len(keys)
     if complete and entry.identity.is_current(request.files, request.sample):
-        return None, {name: outcome.reason for name, outcome in unless_short(outcomes, request).items()}
+        return None, _without_details(unless_short(outcomes, request))
     return Job(model, request, keys, entry.identity, entry.lasting_keys(), out), {}
+
+
+def _without_details(outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
+    """Those of a nightly run's rollouts would fill memory."""
+    return {name: Outcome(None, one.status, one.reason, video=one.video) for name, one in outcomes.items()}
 
 
 def _execute(

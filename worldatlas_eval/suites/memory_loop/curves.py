@@ -1,8 +1,7 @@
-"""Forgetting curves: fidelity against the time between two visits."""
+"""Forgetting curves: what is kept against the time between two visits."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgspec
@@ -10,12 +9,10 @@ import numpy as np
 from markupsafe import Markup
 from msgspec import Raw
 
-from worldatlas_eval.core.records import Record
+from worldatlas_eval.core.suite import Curve
 from worldatlas_eval.panels.svg import Plot, Point
 
-FIDELITY = "memory_revisit_fidelity"
-BINS = 12
-X_LABEL = "gap between visits (s)"
+GAP_LABEL, AWAY_LABEL = "time between the two visits (s)", "time out of view (s)"
 
 
 class _Pair(msgspec.Struct, gc=False):
@@ -23,102 +20,105 @@ class _Pair(msgspec.Struct, gc=False):
     score: float
 
 
-class _Pairs(msgspec.Struct):
-    per_pair: list[_Pair] = msgspec.field(default_factory=list)
+class _Away(msgspec.Struct, gc=False):
+    seconds: float
+    recall: float
 
 
-@dataclass(frozen=True)
-class PooledCurve:
-    rollouts: int
-    mean: list[Point]
-    band: list[Point]  # the outline of the middle half
+class _Details(msgspec.Struct, gc=False):
+    per_pair: list[_Pair] = []
+    by_time_out_of_view: list[_Away] = []
 
 
-def pooled_charts(records: Mapping[str, Sequence[Record[Raw]]]) -> dict[str, tuple[str, str]]:
-    curves = _pooled_curves(records)
-    counts = {name: curve.rollouts for name, curve in curves.items()}
-    return {
-        name: (_pooled_chart(name, curves), f"{count} rollout{'s' * (count != 1)}") for name, count in counts.items()
-    }
+_decode = msgspec.json.Decoder(_Details).decode
 
 
-def _pooled_curves(records: Mapping[str, Sequence[Record[Raw]]]) -> dict[str, PooledCurve]:
-    rollouts = {
-        name: [
-            msgspec.json.decode(result.details, type=_Pairs).per_pair
-            for record in listed
-            if (result := record.metrics.get(FIDELITY)) and result.raw is not None
-        ]
-        for name, listed in records.items()
-    }
-    curves = {}
-    for name, listed in rollouts.items():
-        if points := [(pair.gap_seconds, pair.score) for pairs in listed for pair in pairs]:
-            gaps, scores = np.transpose(points)
-            bins = np.minimum(gaps / gaps.max() * BINS, BINS - 1).astype(int)
-            groups = [(float(gaps[bins == number].mean()), scores[bins == number]) for number in np.unique(bins)]
-            low, high = ([(gap, float(np.quantile(part, share))) for gap, part in groups] for share in (0.25, 0.75))
-            mean = [(gap, float(part.mean())) for gap, part in groups]
-            curves[name] = PooledCurve(len(listed), mean, low + high[::-1])
-    return curves
+def _recall_points(details: Raw) -> list[Point]:
+    return [(one.seconds, one.recall) for one in _decode(details).by_time_out_of_view]
 
 
-def _ranges(points: Iterable[Point]) -> tuple[Point, Point]:
-    gaps, scores = zip(*points, strict=True)
-    return (10 * math.floor(0.095 * min(gaps)), 1.03 * max(gaps)), (
-        max(min(math.floor(10 * min(scores) - 0.2) / 10, 0.5), 0),
-        1,
-    )
+def _fidelity_points(details: Raw) -> list[Point]:
+    return [(pair.gap_seconds, pair.score) for pair in _decode(details).per_pair]
 
 
-def _pooled_chart(name: str, curves: dict[str, PooledCurve]) -> Markup:
-    """One model's curve, over the others in grey."""
-    ranges = _ranges(point for curve in curves.values() for point in curve.band + curve.mean)
-    plot = Plot(f"Forgetting curve of {name}", *ranges, width=320, height=210)
-    plot.axes(X_LABEL, "fidelity")
-    for other in curves.values():
-        plot.line(other.mean, "other")
-    plot.line(curves[name].band, "band")
-    plot.line(curves[name].mean, "out")
-    for point in curves[name].mean:
-        plot.dot(point, "point", f"{point[1]:.3f} at {point[0]:.0f} s", 2.2)
-    return plot.svg()
+CURVES = (
+    Curve(
+        metric="memory_recall",
+        x_label=AWAY_LABEL,
+        y_label="recall",
+        note="How much scenery came back the same, by how long it had been out of view.",
+        points=_recall_points,
+        bins=8,
+    ),
+    Curve(
+        metric="memory_revisit_fidelity",
+        x_label=GAP_LABEL,
+        y_label="fidelity",
+        note="How alike a place looked on two visits, by the time between them, in the videos that came back.",
+        points=_fidelity_points,
+    ),
+)
 
 
-def sample_chart(pairs: Sequence[dict[str, Any]], aligned: Sequence[dict[str, Any]], fit: dict[str, Any]) -> Markup:
-    """Each scored pair, and the fitted decay if there is one."""
+def fidelity_chart(
+    pairs: Sequence[dict[str, Any]], aligned: Sequence[dict[str, Any]], fit: dict[str, Any], drawn: Collection[int]
+) -> Markup:
+    """A line through the scored pairs, with a dot on each that has pictures, and the fitted decay if there is one."""
     points, extra = (
         [(pair["gap_seconds"], pair["score"]) for pair in listed if pair["score"] is not None]
         for listed in (pairs, aligned)
     )
-    x, y = _ranges(points + extra)
-    plot = Plot("Fidelity of each pair against its gap", x, y, width=460, height=290)
-    plot.axes(X_LABEL, "fidelity")
+    gaps, scores = zip(*points, *extra, strict=True)
+    y = max(min(math.floor(10 * min(scores) - 0.2) / 10, 0.5), 0), 1
+    plot = Plot(
+        "Fidelity of each pair against its gap", (10 * math.floor(0.095 * min(gaps)), 1.03 * max(gaps)), y, 460, 260
+    )
+    plot.axes(GAP_LABEL, "fidelity")
     if "tau_seconds" in fit:
-        gaps = np.linspace(fit["from_gap"], points[-1][0], 40)
-        fitted = fit["amplitude"] * np.exp((fit["from_gap"] - gaps) / fit["tau_seconds"]) + fit["floor"]
-        plot.line(zip(gaps.tolist(), np.clip(fitted, *y).tolist(), strict=True), "back")
-    for point in extra:
-        plot.dot(point, "hollow", f"aligned: {point[1]:.3f} after {point[0]:.1f} s", 3)
-    for number, point in enumerate(points):
-        plot.dot(point, "point", f"{point[1]:.3f} after {point[0]:.1f} s", 4, pair=number)
+        times = np.linspace(fit["from_gap"], points[-1][0], 24)
+        fitted = fit["amplitude"] * np.exp((fit["from_gap"] - times) / fit["tau_seconds"]) + fit["floor"]
+        plot.line(zip(times.tolist(), np.clip(fitted, *y).tolist(), strict=True), "back")
+    plot.line(extra, "second")
+    plot.line(points, "out")
+    for number in drawn:
+        gap, score = points[number]
+        plot.dot(points[number], "point", f"{score:.3f} after {gap:.1f} s. Click to see it.", 5, pair=number)
     return plot.svg()
 
 
-def recall_charts(details: dict[str, Any]) -> list[Markup]:
-    """Each revisit's recall against video time, with the onset of forgetting, and against time out of view."""
-    charts, length = [], details["frame_count"] / details["fps"]
-    for key, curve, label in (
-        ("seconds", "by_video_time", "video time (s)"),
-        ("seconds_out_of_view", "by_time_out_of_view", "time out of view (s)"),
-    ):
-        plot = Plot(f"Recall against {label}", (0, length), (0, 1), width=460, height=240)
-        plot.axes(label, "recall")
-        if key == "seconds" and (onset := details["forgetting_onset_frame"]) is not None:
-            plot.line([(onset / details["fps"], height) for height in (0, 1)], "limit")
-            plot.text((onset / details["fps"], 1), "forgetting sets in", "tick end", (-4, 12))
-        plot.line(((point["seconds"], point["recall"]) for point in details[curve]), "out")
-        for row in details["revisits"]:
-            plot.dot((row[key], row["score"]), "point", f"{row['score']:.2f} at frame {row['revisit_frame']}", 2.5)
-        charts.append(plot.svg())
-    return charts
+def recall_chart(details: dict[str, Any]) -> Markup:
+    plot = Plot("Recall against time out of view", (0, details["frame_count"] / details["fps"]), (0, 1), 460, 260)
+    plot.axes(AWAY_LABEL, "recall")
+    points = [(point["seconds"], point["recall"]) for point in details["by_time_out_of_view"]]
+    plot.line(points * (1 + (len(points) == 1)), "out")
+    return plot.svg()
+
+
+def timeline(recall: dict[str, Any], following: dict[str, Any], has_film: bool) -> Markup:
+    """Recall over the whole video, with the moments at which things went wrong."""
+    fps = recall["fps"]
+    length = recall["frame_count"] / fps
+    plot = Plot("Recall over the video", (0, length), (0, 1), width=720, height=180, top=34)
+    for stretch in following.get("departures", ()):
+        ends = stretch["from_seconds"], stretch["to_seconds"]
+        plot.line([(ends[0], 0), (ends[0], 1), (ends[1], 1), (ends[1], 0)], "astray")
+    plot.axes("video time (s)", "recall")
+    points = [(row["seconds"], row["score"]) for row in recall["revisits"]]
+    plot.line(points, "out")
+    if has_film:
+        for number, (seconds, score) in enumerate(points):
+            plot.dot((seconds, score), "point", f"{score:.2f} at {seconds:.1f} s", 3, shot=number)
+    else:
+        plot.dots(points, "points")
+    marks = (
+        (recall["forgetting_onset_frame"], "forgetting sets in", -6),
+        (recall.get("collapse_frame"), "the picture falls apart", -20),
+    )
+    for frame, words, rise in marks:
+        if frame is not None:
+            plot.line([(frame / fps, 0), (frame / fps, 1)], "onset")
+            side = "end" if frame / fps > length / 2 else "begin"
+            plot.text((frame / fps, 1), f"{words} at {frame / fps:.0f} s", f"mark {side}", (0, rise))
+    if not points:
+        plot.text((length / 2, 0.5), "no revisit", "mark")
+    return plot.svg()

@@ -17,7 +17,7 @@ class JourneyCharts:
         self._gate, self._path, self._pairs, self._split = gate, gate["path"], pairs, split
         self._frames: list[int] = self._path["frame"]
         self._cut: int | None = split.get("peak_frame", split.get("split_frame"))
-        self._cut_name = "peak" if "peak_frame" in split else "split"
+        self._cut_name = "farthest" if "peak_frame" in split else "half-way"
         self._seconds = gate["frame_count"] / gate["fps"]
 
     def _value(self, column: str, frame: int) -> float:
@@ -30,13 +30,12 @@ class JourneyCharts:
     def _trace(self, plot: Plot, place: Callable[[int], Point], link_pairs: bool = True) -> None:
         """The two legs, the scored pairs, and the cut between the legs."""
         cut = self._frames[-1] if self._cut is None else self._cut
-        for pair in self._pairs if link_pairs else ():
-            plot.line([place(pair["first_frame"]), place(pair["revisit_frame"])], "link")
+        ends = [(place(pair["first_frame"]), place(pair["revisit_frame"])) for pair in self._pairs]
+        for both in ends if link_pairs else ():
+            plot.line(both, "link")
         plot.line(map(place, [*(frame for frame in self._frames if frame < cut), cut]), "out wide")
         plot.line(map(place, [cut, *(frame for frame in self._frames if frame > cut)]), "back")
-        for pair in self._pairs:
-            for end in ("first_frame", "revisit_frame"):
-                plot.dot(place(pair[end]), "end", radius=1.4)
+        plot.dots((end for both in ends for end in both), "ends")
         plot.dot(place(self._frames[0]), "start", "start", 4.5)
         if self._cut is not None:
             plot.dot(place(cut), "cut", self._cut_name, 5)
@@ -84,9 +83,9 @@ class JourneyCharts:
     def distance(self, needed: float) -> Markup:
         top = 1.15 * max(*self._path["distance"], needed, 0.01)
         plot = Plot("Pose distance from the start over time", (0, self._seconds), (0, top))
-        plot.axes("seconds", "pose distance from the start")
+        plot.axes("seconds", "distance from the start")
         plot.line([(0, needed), (self._seconds, needed)], "limit")
-        plot.text((self._seconds, needed), "departed", "tick end", (-2, -5))
+        plot.text((self._seconds, needed), "far enough to have left", "tick end", (-2, -5))
         if self._cut is not None:
             plot.line([(self._cut / self._gate["fps"], height) for height in (0, top)], "limit")
         self._trace(plot, lambda frame: (frame / self._gate["fps"], self._value("distance", frame)))

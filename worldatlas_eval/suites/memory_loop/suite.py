@@ -6,11 +6,13 @@ from msgspec import Raw
 from worldatlas_eval.core.loops import completed
 from worldatlas_eval.core.records import Record
 from worldatlas_eval.core.registry import register
-from worldatlas_eval.core.suite import Charts, Gate, Provisional, Suite
+from worldatlas_eval.core.suite import Gate, Provisional, Suite
 from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
-from worldatlas_eval.suites.memory_loop.curves import pooled_charts
+from worldatlas_eval.suites.memory_loop.curves import CURVES
+from worldatlas_eval.suites.memory_loop.film import shots
 from worldatlas_eval.suites.memory_loop.journey import PairSettings
-from worldatlas_eval.suites.memory_loop.panels import pair_table, shown_pairs
+from worldatlas_eval.suites.memory_loop.panels import opening, pair_table, shown_pairs
+from worldatlas_eval.suites.memory_loop.sentences import sentence
 from worldatlas_eval.suites.memory_loop.verdicts import VERDICTS, verdict
 
 GATE = "memory_return_gate"
@@ -37,22 +39,25 @@ MEMORY_LOOP = register(
         description="What video world models remember when the camera leaves and comes back",
         headline=HEADLINE,
         beside=("memory_recall", "camera_following", "memory_aligned_fidelity", "memory_covisible_f1"),
-        note="The memory score is the mean of fidelity, scene F1, closure and rendering; experimental metrics never "
-        "enter it. A rollout whose camera did not leave and come back fails the gate and counts as 0.",
+        note="The mean of WorldAtlas's four metrics: fidelity, scene F1, closure and rendering. It is 0 for a sample "
+        "whose camera did not leave and come back.",
         settings=PairSettings,
         analysis=MemoryAnalysis,
         complete_sample=completed,
         gate=Gate(
             metric=GATE,
             passed=_gate_passed,
-            failed_notice="The gate failed, so this sample's memory score is 0. The metrics that use the scored pairs "
-            "compare frames that are not true revisits.",
+            failed_notice="So it fails the return gate, WorldAtlas's test that the camera left and came back, and its "
+            "memory score is 0.",
         ),
         provisional=Provisional(
             ranked_by="memory_recall",
             # An estimated track comes with no depth, and so with no scene F1.
             headline=tuple(name for name in HEADLINE if name != "memory_scene_f1"),
-            note="Some of these videos came with no usable camera poses. Not comparable with official scores.",
+            note="Some of these videos came with no usable camera poses, so this ranking is provisional: it cannot be "
+            "compared with official WorldAtlas scores.",
+            score_note="The mean of fidelity, closure and rendering, with estimated poses. It is 0 for a sample whose "
+            "camera did not leave and come back.",
         ),
         verdict=verdict,
         verdicts=VERDICTS,
@@ -60,11 +65,11 @@ MEMORY_LOOP = register(
         idle_verdicts=("no revisit", "disobeyed"),
         shown_pairs=shown_pairs,
         panel=pair_table,
-        charts=Charts(
-            title="Forgetting curves",
-            note="Mean fidelity against the time between two visits, pooled over the rollouts that passed the gate. "
-            "The band holds the middle half of the pairs, and the grey lines are the other models.",
-            draw=pooled_charts,
-        ),
+        curves=CURVES,
+        leading=("memory_recall", "camera_following"),
+        sentence=sentence,
+        film=shots,
+        has_film=lambda details: bool(details.get("memory_recall", {}).get("revisits")),
+        opening=opening,
     )
 )

@@ -1,6 +1,5 @@
-"""Each measure against video time, for one sample and for one model."""
+"""Each measure against video time."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -8,69 +7,61 @@ import numpy as np
 from markupsafe import Markup
 from msgspec import Raw
 
-from worldatlas_eval.core.records import Record
 from worldatlas_eval.core.registry import title_of
 from worldatlas_eval.core.sample_page import SamplePage
-from worldatlas_eval.core.words import count
+from worldatlas_eval.core.suite import Curve
 from worldatlas_eval.panels.html import rendered
 from worldatlas_eval.panels.svg import Plot, Point
 
-POOLED = "reference_psnr"
-POINTS = 60
+TIME_LABEL = "video time (s)"
+POINTS = 64
 
 
-class _Curve(msgspec.Struct):
-    seconds: list[float] = []
-    values: list[float] = []
+class _Series(msgspec.Struct):
+    seconds: list[float]
+    values: list[float]
+
+    def points(self) -> list[Point]:
+        parts = np.array_split(np.transpose([self.seconds, self.values]), min(len(self.values), POINTS))
+        return [(float(part[:, 0].mean()), float(part[:, 1].mean())) for part in parts]
 
 
 class _Details(msgspec.Struct):
-    curve: _Curve = msgspec.field(default_factory=_Curve)
+    curve: _Series
 
 
-def _binned(curves: Sequence[_Curve]) -> list[Point]:
-    seconds, values = (np.concatenate([getattr(one, key) for one in curves]) for key in ("seconds", "values"))
-    bins = np.minimum(seconds / max(seconds.max(), 1e-9) * POINTS, POINTS - 1).astype(int)
-    return [(float(seconds[bins == one].mean()), float(values[bins == one].mean())) for one in np.unique(bins)]
+def _points(details: Raw) -> list[Point]:
+    return msgspec.json.decode(details, type=_Details).curve.points()
 
 
-def _chart(title: str, lines: Sequence[tuple[list[Point], str]]) -> Markup:
-    seconds, values = np.concatenate([points for points, _ in lines]).T
+CURVES = tuple(
+    Curve(metric=f"reference_{name}", x_label=TIME_LABEL, y_label=label, note=note, points=_points, bins=24)
+    for name, label, note in (
+        ("psnr", "PSNR (dB)", "How close the pixels are to the reference's, as the video goes on."),
+        ("aligned", "aligned", "How much of the reference's scenery is there, as the video goes on."),
+    )
+)
+
+
+def _chart(title: str, points: list[Point]) -> Markup:
+    seconds, values = np.transpose(points)
     plot = Plot(
         f"{title} against video time",
         (0, max(seconds.max(), 1)),
-        (min(values.min(), 0), max(1.05 * values.max(), 1)),
+        (min(values.min(), 0), max(values.max(), 1)),
         360,
         220,
     )
-    plot.axes("video time (s)", title)
-    for points, style in lines:
-        plot.line(points, style)
+    plot.axes(TIME_LABEL, title)
+    plot.line(points, "out")
     return plot.svg()
 
 
 def sample_panel(page: SamplePage) -> str:
-    curves = {name: _binned([_Curve(**found["curve"])]) for name, found in page.details.items() if "curve" in found}
-    charts = {
-        name: _chart(title_of(name), [(points, "out")])
-        for name, points in curves.items()
-        if not name.endswith("_revisits")
+    whole = {
+        name: found["curve"]
+        for name, found in page.details.items()
+        if "curve" in found and not name.endswith("_revisits")
     }
+    charts = {name: _chart(title_of(name), _Series(**curve).points()) for name, curve in whole.items()}
     return rendered(Path(__file__).with_name("templates") / "curves.html", charts=charts) if charts else ""
-
-
-def model_charts(records: Mapping[str, Sequence[Record[Raw]]]) -> dict[str, tuple[str, str]]:
-    curves = {
-        name: [
-            msgspec.json.decode(result.details, type=_Details).curve
-            for record in listed
-            if (result := record.metrics.get(POOLED)) and result.raw is not None
-        ]
-        for name, listed in records.items()
-    }
-    means = {name: _binned(listed) for name, listed in curves.items() if listed}
-    others = [(points, "other") for points in means.values()]
-    return {
-        name: (_chart("PSNR (dB)", [*others, (points, "out")]), count(len(curves[name]), "video"))
-        for name, points in means.items()
-    }

@@ -2,9 +2,9 @@
 
 from worldatlas_eval.core.loops import completed
 from worldatlas_eval.core.registry import register
-from worldatlas_eval.core.suite import Charts, Suite
+from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.suites.reference.analysis import ReferenceAnalysis, ReferenceSettings
-from worldatlas_eval.suites.reference.curves import model_charts, sample_panel
+from worldatlas_eval.suites.reference.curves import CURVES, sample_panel
 
 REFERENCE = register(
     Suite(
@@ -13,16 +13,13 @@ REFERENCE = register(
         description="How closely generated videos match their ground truth",
         headline=("reference_ssim", "reference_dino"),
         beside=("reference_psnr", "reference_lpips", "reference_aligned"),
-        note="Likeness is the mean of SSIM and DINOv2 similarity. Papers quote the columns by themselves.",
+        note="The mean of SSIM and DINOv2 similarity. It only sets the order: papers quote the metrics one by one.",
         settings=ReferenceSettings,
         analysis=ReferenceAnalysis,
         complete_sample=completed,
         reference="truth",
         panel=sample_panel,
-        charts=Charts(
-            title="PSNR over time",
-            note="Each model's mean over its videos. The grey lines are the other models.",
-            draw=model_charts,
-        ),
+        curves=CURVES,
+        leading=("reference_psnr", "reference_ssim", "reference_lpips", "reference_dino", "reference_aligned"),
     )
 )

@@ -39,7 +39,7 @@ def _explain(details: Details, settings: CovisibleSettings) -> str:
     explain=_explain,
 )
 def covisible_f1(rollout: MemoryAnalysis, settings: CovisibleSettings) -> Score:
-    """Whether the geometry that both legs had in view stayed where it was."""
+    """Like scene F1, but only on the surfaces that were in view both on the way out and on the way back."""
 
     split = legs.revisit_split(rollout)
     outbound, back = _middles(split.start, split.cut), _middles(split.cut, split.stop)

@@ -44,9 +44,15 @@ class ClosureSettings(PairSettings):
 def _explain(details: Details, settings: ClosureSettings) -> str:
     pairs = details["per_pair"]
     matched = sum(pair["matches"] >= settings.min_sift_matches for pair in pairs)
-    found = f"{matched} of {len(pairs)} pairs have enough matching features to test the geometry."
     placed = sum((pair["score"] or 0) >= 0.5 for pair in pairs)
-    return f"{found} In {placed}, they lie where the camera's poses put them." if matched else found
+    if not matched:
+        return f"None of the {len(pairs)} revisits shares enough features with its first visit to be one place."
+    parts = (
+        (placed, "things are where the camera's poses say they should be"),
+        (matched - placed, "the same things are there, but not where the poses put them"),
+        (len(pairs) - matched, "too few features match to be the same place"),
+    )
+    return " ".join(f"In {number} of {len(pairs)} revisits, {words}." for number, words in parts if number > 0)
 
 
 @metric(
@@ -63,7 +69,7 @@ def _explain(details: Details, settings: ClosureSettings) -> str:
     tolerance=0.005,
 )
 def geometric_closure(rollout: MemoryAnalysis, settings: ClosureSettings) -> Score:
-    """Whether revisited features are where the poses say they should be."""
+    """Whether corners and marks that are seen again lie where the camera's poses say they should."""
 
     places, found = range(len(rollout.pairs)), {}
     if (side := settings.closure_quick_side) and side < max(rollout.video.size):

@@ -36,8 +36,7 @@ class HalfLifeSettings(AlignedSettings):
 
 
 def _explain(details: Details, settings: HalfLifeSettings) -> str:
-    fit = f"{details['floor']:.2f}, in {details['half_life_seconds']:.1f} s (R² {details['r_squared']:.2f})"
-    return f"Fidelity falls half-way to its floor, {fit}."
+    return f"Fidelity falls half-way to {details['floor']:.2f} in {details['half_life_seconds']:.1f} s."
 
 
 @metric(
@@ -55,7 +54,7 @@ def _explain(details: Details, settings: HalfLifeSettings) -> str:
     tolerance=VERIFY_TOLERANCE,
 )
 def half_life(rollout: MemoryAnalysis, settings: HalfLifeSettings) -> Score:
-    """How long fidelity takes to fall half-way to its floor."""
+    """How long fidelity takes to make half of its fall, as a share of a minute."""
 
     scores = np.array(fidelity_by_pair(rollout)["score"])
     gaps = np.array([pair.gap_seconds for pair in rollout.pairs])
@@ -68,9 +67,9 @@ def half_life(rollout: MemoryAnalysis, settings: HalfLifeSettings) -> Score:
     if settings.half_life_confirmed:
         _require_aligned_fall(rollout, settings, across, details)
     if np.ptp(scores) < MIN_SCORE_RANGE:
-        raise NotApplicable("no_decay", f"Fidelity is flat {across}.", details)
+        raise NotApplicable("no_decay", f"Fidelity stays at {scores.mean():.2f} {across}.", details)
     if (fit := fit_decay(gaps, scores)) is None:
-        raise NotApplicable("no_decay", f"Fidelity does not fall {across}.", details)
+        raise NotApplicable("no_decay", f"Fidelity is about {scores.mean():.2f} {across}, with no fall.", details)
     if fit.r_squared < settings.half_life_min_r_squared:
         message = f"Fidelity follows no exponential {across}: the best has R² {fit.r_squared:.2f}."
         raise NotApplicable("no_decay", message, details)
@@ -92,10 +91,10 @@ def _require_aligned_fall(rollout: MemoryAnalysis, settings: HalfLifeSettings, a
     early, late = (mean(one.score for one in part) for part in (ends[:PAIRS_AT_EACH_END], ends[PAIRS_AT_EACH_END:]))
     details |= {"aligned_at_shortest_gaps": early, "aligned_at_longest_gaps": late}
     if early is not None and early < LOST_BELOW:
-        message = f"The scene is already lost at the shortest gap, of {rollout.pairs[0].gap_seconds:.0f} s."
+        message = f"The scene was already lost by the first revisit, after {rollout.pairs[0].gap_seconds:.0f} s."
         raise NotApplicable("no_decay", message, details)
     if early is None or late is None or early - late < MIN_ALIGNED_FALL:
-        raise NotApplicable("no_decay", f"With the viewpoint taken out, nothing is forgotten {across}.", details)
+        raise NotApplicable("no_decay", f"The last revisits are no worse than the first, {across}.", details)
 
 
 def _is_firm(gaps: Floats, scores: Floats, score: float, settings: HalfLifeSettings) -> bool:

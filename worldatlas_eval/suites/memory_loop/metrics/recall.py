@@ -10,6 +10,7 @@ from worldatlas_eval.core.registry import metric
 from worldatlas_eval.core.sample_page import SamplePage
 from worldatlas_eval.core.sampling import spread
 from worldatlas_eval.core.settings import Settings
+from worldatlas_eval.core.words import count
 from worldatlas_eval.geometry.returns import Returns
 from worldatlas_eval.imaging.alignment import Visit
 from worldatlas_eval.rollout.reference import no_revisit
@@ -17,7 +18,7 @@ from worldatlas_eval.rollout.revisit_search import Revisit
 from worldatlas_eval.rollout.revisits import expect_revisits
 from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
 from worldatlas_eval.suites.memory_loop.collapse import collapse_frame
-from worldatlas_eval.suites.memory_loop.curves import recall_charts
+from worldatlas_eval.suites.memory_loop.curves import recall_chart
 from worldatlas_eval.suites.memory_loop.decay import halving_time
 from worldatlas_eval.suites.memory_loop.panels import from_template
 
@@ -31,15 +32,15 @@ def _explain(details: Details, settings: Settings) -> str:
     if details["outcome"] == "never_returned":
         return f"The camera left and never came back: at best it came {details['share_of_way_back']:.0%} of the way."
     onset = details["forgetting_onset_frame"]
-    verdict = "It never falls below a half for long." if onset is None else f"Forgetting sets in at frame {onset}."
+    verdict = "It never stays below a half." if onset is None else f"It stays below a half from frame {onset}."
     if (reached := details.get("share_reached", 1)) < 1:
         verdict += f" It got to {reached:.0%} of the commanded revisits, and the rest count as 0."
-    return f"Over {len(details['revisits'])} revisits. {verdict}"
+    return f"Measured on {count(len(details['revisits']), 'revisit')}. {verdict}"
 
 
 def _panel(page: SamplePage) -> str:
     details = page.details["memory_recall"]
-    return from_template("recall", details=details, charts=recall_charts(details)) if details.get("revisits") else ""
+    return from_template("recall", details=details, chart=recall_chart(details)) if details.get("revisits") else ""
 
 
 @metric(
@@ -119,6 +120,7 @@ def _curves(revisits: Sequence[Revisit], returns: Returns, fps: float) -> Detail
             "score": round(one.score, 4),
             "returned_share": round(one.returned, 3),
             "weight": round(one.weight, 4),
+            "homography": [float(f"{entry:.4g}") for entry in one.homography.ravel()],
         }
         for one, seconds in zip(revisits, away, strict=True)
     ]

@@ -21,7 +21,7 @@ PATH_POINTS = 121
 def _explain(details: Details, settings: PairSettings) -> str:
     if not details["departed"]:
         needed = settings.min_departure_factor * settings.max_pair_distance
-        return f"The camera never left: it got {details['departure']:.2f} from the start, short of {needed:.2f}."
+        return f"The camera never left: it got {details['departure'] / needed:.0%} of the way that counts as leaving."
     if not details["returned"] and details.get("jump_cuts"):
         return (
             f"The camera left, and did not come back. A jump cut, as at frame {details['jump_cuts'][-1]}, is no return."
@@ -43,7 +43,7 @@ def _check(rollout: MemoryAnalysis) -> None:
 
 @metric(
     "memory_return_gate",
-    title="Gate",
+    title="Return gate",
     position=1,
     backend="pose_loop_gate",
     experimental=False,
@@ -55,7 +55,7 @@ def _check(rollout: MemoryAnalysis) -> None:
     check=_check,
 )
 def return_gate(rollout: MemoryAnalysis, settings: PairSettings) -> Score:
-    """Whether the camera left and came back."""
+    """Whether the camera's poses show that it left and came back. If not, the metrics that use poses count as 0."""
     journey, video = rollout.journey, rollout.video
     details = {
         "departed": journey.departed,

@@ -47,7 +47,7 @@ def _comparisons(rollout: MemoryAnalysis, settings: ConsistencySettings) -> list
 
 
 def _explain(details: Details, settings: ConsistencySettings) -> str:
-    return f"The ends agree to {details['closure']:.2f}. Progress in between is {details['progress']:.2f}."
+    return f"Its two ends agree to {details['closure']:.2f}. Change in between scores {details['progress']:.2f}."
 
 
 @metric(

@@ -5,7 +5,7 @@ from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.registry import metric
 from worldatlas_eval.core.sample_page import SamplePage
 from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis, scored_pairs
-from worldatlas_eval.suites.memory_loop.curves import sample_chart
+from worldatlas_eval.suites.memory_loop.curves import fidelity_chart
 from worldatlas_eval.suites.memory_loop.journey import PairSettings
 from worldatlas_eval.suites.memory_loop.panels import from_template
 
@@ -23,13 +23,16 @@ def fidelity_by_pair(rollout: MemoryAnalysis) -> dict[str, list[float]]:
 def _explain(details: Details, settings: PairSettings) -> str:
     pairs = details["per_pair"]
     dino, ssim = (mean(pair[part] for pair in pairs) for part in ("dino_similarity", "ssim"))
-    return f"Over {len(pairs)} pairs, DINOv2 gives {dino:.2f} and SSIM {ssim:.2f}."
+    return f"Over {len(pairs)} pairs of frames, DINOv2 features agree to {dino:.2f} and pixels (SSIM) to {ssim:.2f}."
 
 
 def _panel(page: SamplePage) -> str:
     pairs, fit = page.details["memory_revisit_fidelity"].get("per_pair"), page.details.get("memory_half_life", {})
     aligned = page.details.get("memory_aligned_fidelity", {}).get("per_pair", [])
-    return from_template("curve", curve=sample_chart(pairs, aligned, fit), aligned=aligned, fit=fit) if pairs else ""
+    if not pairs or not page.details["memory_revisit_fidelity"].get("gate_passed"):
+        return ""
+    curve = fidelity_chart(pairs, aligned, fit, page.drawn_pairs)
+    return from_template("curve", curve=curve, aligned=aligned, fit=fit, clickable=page.drawn_pairs)
 
 
 @metric(

@@ -43,7 +43,7 @@ def _draw(rollout: Any, stored_score: float, export: bool) -> Drawing:
     panel=lambda page: from_template("clouds", page=page, scene=page.details["memory_scene_f1"]),
 )
 def scene_f1(rollout: MemoryAnalysis, settings: SceneSettings) -> Score:
-    """How much the geometry seen on the way back overlaps that seen on the way out."""
+    """How much the 3D points seen on the way back overlap those seen on the way out."""
 
     split, score = _cloud_score(rollout, settings)
     return Score(score.f1, split.details | legs.cloud_details(score))

@@ -1,0 +1,93 @@
+"""Shots as an MP4: one model's two visits side by side, or several models side by side."""
+
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+
+import av
+import cv2
+import numpy as np
+from PIL import Image as Picture
+from PIL import ImageDraw, ImageFont
+
+from worldatlas_eval.core.arrays import Image
+from worldatlas_eval.core.sample_page import SHOTS_PER_SECOND, Shot
+
+MAKER = "Made by wa-eval"
+CAPTION_HEIGHT, GUTTER = 24, 4
+MOST_COLUMNS = 4
+# Some players and chat programs stumble over very low frame rates.
+SHARED_FPS = 24
+
+
+def own_film(shots: Sequence[Shot]) -> bytes:
+    frames = (
+        np.hstack([_captioned(shot.first, shot.first_words), _captioned(shot.revisit, shot.revisit_words)])
+        for shot in shots
+    )
+    return _encoded(frames, SHOTS_PER_SECOND)
+
+
+def shared_film(models: Mapping[str, Sequence[Shot]]) -> bytes:
+    """A column for each model, with its first visit above. Each shows its revisit that is nearest in time."""
+    longest = max(models.values(), key=len)
+    size = longest[0].first.shape[1::-1]
+    count = max(len(longest), 3 * SHOTS_PER_SECOND)
+    times = [shot.share_of_video for shots in models.values() if len(shots) > 1 for shot in shots] or [1.0]
+    columns = -(-len(models) // -(-len(models) // MOST_COLUMNS))
+
+    def column(name: str, time: float) -> Image:
+        shot = min(models[name], key=lambda one: abs(one.share_of_video - time))
+        first, revisit = (
+            _captioned(_fitted(shot.first, size), shot.first_words),
+            _captioned(_fitted(shot.revisit, size), shot.revisit_words),
+        )
+        return np.vstack([_caption(name, first.shape[1], (40, 60, 90)), first, revisit])
+
+    def frame(time: float) -> Image:
+        cells = [column(name, time) for name in models]
+        cells += [np.zeros_like(cells[0])] * (-len(cells) % columns)
+        return np.vstack([np.hstack(cells[start : start + columns]) for start in range(0, len(cells), columns)])
+
+    frames = map(frame, np.quantile(times, np.linspace(0, 1, count)))
+    return _encoded((one for one in frames for _ in range(SHARED_FPS // SHOTS_PER_SECOND)), SHARED_FPS)
+
+
+def _fitted(picture: Image, size: tuple[int, ...]) -> Image:
+    """With bars, if its shape is another."""
+    scale = min(np.divide(size, picture.shape[1::-1]))
+    width, height = (max(round(scale * side), 1) for side in picture.shape[1::-1])
+    left, top = (size[0] - width) // 2, (size[1] - height) // 2
+    margins = ((top, size[1] - height - top), (left, size[0] - width - left), (0, 0))
+    return np.pad(cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA), margins)
+
+
+def _captioned(picture: Image, words: str) -> Image:
+    framed = cv2.copyMakeBorder(picture, 0, 0, GUTTER // 2, GUTTER // 2, cv2.BORDER_CONSTANT)
+    return np.vstack([_caption(words, framed.shape[1]), framed])
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(14)
+
+
+def _caption(words: str, width: int, colour: tuple[int, int, int] = (0, 0, 0)) -> Image:
+    strip = Picture.new("RGB", (width, CAPTION_HEIGHT), colour)
+    ImageDraw.Draw(strip).text((6, 3), " ".join(words.split()), "white", _font())
+    return np.asarray(strip)
+
+
+def _encoded(frames: Iterable[Image], fps: int) -> bytes:
+    content = io.BytesIO()
+    with av.open(content, "w", format="mp4") as container:
+        container.metadata["comment"] = MAKER
+        # No B-frames, so that a browser that seeks lands on the frame that it asked for.
+        options = {"crf": "26", "preset": "superfast", "g": str(4 * fps), "bf": "0", "threads": "1"}
+        stream = container.add_stream("libx264", rate=fps, options=options)
+        for number, frame in enumerate(frames):
+            if not number:
+                stream.height, stream.width, stream.pix_fmt = frame.shape[0], frame.shape[1], "yuv420p"
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
+        container.mux(stream.encode())
+    return content.getvalue()

@@ -1,0 +1,54 @@
+"""`report --video`: one sample as an MP4 to send to a colleague."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from worldatlas_eval.core.outdir import REPORT_FOLDER, OutDir
+from worldatlas_eval.core.sample_page import Shot
+from worldatlas_eval.pages.consent import OUTSIDE, may_be_drawn
+from worldatlas_eval.pages.drawing import film_shots
+from worldatlas_eval.pages.film import MAKER, shared_film
+from worldatlas_eval.pages.gallery import drawing_request, files_of
+from worldatlas_eval.pages.publishing import slug
+from worldatlas_eval.pages.rollouts import ShownRollout
+from worldatlas_eval.results.superseded import replace_documents
+from worldatlas_eval.run.pool import Pool, PoolOptions, WorkerLost
+
+MOST_MODELS = 8
+
+
+def write_films(
+    out: OutDir, rollouts: Sequence[ShownRollout], folders: Mapping[str, Sequence[Path]], options: PoolOptions
+) -> tuple[list[Path], list[str]]:
+    """A file for each sample, with its models in the order given. Also returns why any model is not in one."""
+    by_sample: dict[str, list[ShownRollout]] = {}
+    for rollout in (rollout for rollout in rollouts if rollout.record.prediction_path):
+        by_sample.setdefault(rollout.record.sample_id, []).append(rollout)
+
+    def shots_of(rollout: ShownRollout, pool: Pool) -> list[Shot] | str:
+        if not may_be_drawn(files := files_of(rollout), folders[rollout.model]):
+            return OUTSIDE
+        try:
+            return pool.call(film_shots, drawing_request(rollout, files, {}))
+        except WorkerLost as error:
+            return str(error)
+
+    files, notices = {}, []
+    with Pool(options, len(rollouts)) as pool:
+        for sample_id, listed in by_sample.items():
+            if len(listed) > MOST_MODELS:
+                notices.append(
+                    f"The video of {sample_id} shows the first {MOST_MODELS} models. Choose others with --model."
+                )
+            found = {rollout.model: shots for rollout, shots in pool.each(shots_of, listed[:MOST_MODELS])}
+            notices += [
+                f"{name} is not in the video of {sample_id}. {why}"
+                for name, why in found.items()
+                if isinstance(why, str)
+            ]
+            if models := {one.model: shots for one in listed if isinstance(shots := found.get(one.model), list)}:
+                files[out.path / REPORT_FOLDER / "videos" / f"{slug(sample_id)}.mp4"] = shared_film(models)
+    replace_documents(
+        out, files, [path for path in files if path.is_file() and MAKER.encode() not in path.read_bytes()]
+    )
+    return list(files), notices

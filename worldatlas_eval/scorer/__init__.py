@@ -1,0 +1,1 @@
+"""`wa.Scorer`: scoring arrays in the caller's process."""

@@ -1,0 +1,28 @@
+"""Running as a worker would, in a process that is somebody else's."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import cv2
+from threadpoolctl import threadpool_limits
+
+_ONE_AT_A_TIME = threading.RLock()  # thread counts belong to the whole process
+
+
+@contextmanager
+def single_threaded_libraries() -> Iterator[None]:
+    """Our own threads use the cores. The libraries get their thread counts back afterwards."""
+    with _ONE_AT_A_TIME, ExitStack() as restore:
+        if torch := sys.modules.get("torch"):
+            _hold_at_one(restore, torch.get_num_threads, torch.set_num_threads)
+        _hold_at_one(restore, cv2.getNumThreads, cv2.setNumThreads)
+        restore.enter_context(threadpool_limits(1, "blas"))
+        yield
+
+
+def _hold_at_one(restore: ExitStack, get: Any, put: Any) -> None:
+    restore.callback(put, get())
+    put(1)

@@ -1,0 +1,70 @@
+"""Each revisit beside its first visit, with what was lost tinted."""
+
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+
+from worldatlas_eval.core.arrays import Image, Mask
+from worldatlas_eval.core.metric import Details
+from worldatlas_eval.core.sample_page import Shot
+from worldatlas_eval.imaging.alignment import Visit, compare_visits
+from worldatlas_eval.imaging.levelling import grey_of
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.rollout.frame_pass import SmallFrames
+from worldatlas_eval.rollout.screen import Screen
+
+SHOWN_SIDE = 480
+TINT, MOST_TINT = (255, 30, 30), 0.55
+# A revisit that scores this much has nothing to tint.
+NOTHING_LOST = 0.995
+
+
+def shots(rollout: RolloutAnalysis, details: Mapping[str, Details]) -> list[Shot]:
+    """A video with no revisit gives its first and last frames."""
+    recall, video, survey = details.get("memory_recall", {}), rollout.video, rollout.survey
+    rows = recall.get("revisits") or [{"first_frame": 0, "revisit_frame": video.frame_count - 1}]
+    numbers = sorted({row[end] for row in rows for end in ("first_frame", "revisit_frame")})
+    scale = min(SHOWN_SIDE / max(video.size), max(SHOWN_SIDE * 0.75 / max(video.size), 1))
+    size = max(2 * round(video.size[0] * scale / 2), 2), max(2 * round(video.size[1] * scale / 2), 2)
+    rollout.frame_pass.announce(shown := SmallFrames(numbers, size))
+    survey.expect(numbers)
+    stored = recall.get("screen", {"crop": (0, 0, 0, 0), "overlays": []})
+    # Finding overlays takes frames from all over the video, so it is done only where there are some.
+    screen = survey.screen if stored["overlays"] else Screen(tuple(stored["crop"]))
+    small, window, scenery = survey.pictures(numbers), screen.window(survey.size), screen.inside(survey.size)
+    rollout.frame_pass.feed(shown)
+    ignored = ~screen.scenery(size)
+
+    def shot(row: Details) -> Shot:
+        first, later = row["first_frame"], row["revisit_frame"]
+        before, after = (_greyed(shown.pictures[frame], ignored) for frame in (first, later))
+        if "homography" in row and row["score"] < NOTHING_LOST:
+            visits = (Visit(small[frame][window], scenery) for frame in (first, later))
+            likeness = compare_visits(next(visits), next(visits), np.reshape(row["homography"], (3, 3)))
+            lost = np.zeros(survey.size[::-1], np.float32)
+            lost[window] = (1 - likeness.same) * likeness.weight * likeness.comparable
+            after = _tinted(after, cv2.resize(lost, size))
+        words = (
+            f"revisit, {later / video.fps:.1f} s: recall {row['score']:.2f}"
+            if "score" in row
+            else "last frame: no revisit"
+        )
+        return Shot(
+            before,
+            after,
+            f"first {'visit' if 'score' in row else 'frame'}, {first / video.fps:.1f} s",
+            words,
+            later / video.frame_count,
+        )
+
+    return rollout.resources.map(shot, rows)
+
+
+def _greyed(picture: Image, ignored: Mask) -> Image:
+    return np.where(ignored[..., None], grey_of(picture)[..., None] // 3 + 85, picture) if ignored.any() else picture
+
+
+def _tinted(picture: Image, lost: Image) -> Image:
+    share = MOST_TINT * lost
+    return cv2.blendLinear(picture, np.full_like(picture, TINT), 1 - share, share)
