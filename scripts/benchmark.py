@@ -5,6 +5,7 @@ Each part prints a Markdown table. The inputs take 3 GB for each rollout, and ar
 
 import argparse
 import json
+import os
 import platform
 import shutil
 import subprocess
@@ -14,13 +15,17 @@ from collections import Counter
 from pathlib import Path
 
 import av
+import numpy as np
 import psutil
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.hardware import cpu_has_bfloat16, usable_cores
+from worldatlas_eval.core.registry import metrics_of
 from worldatlas_eval.synthetic import Rollout, render_all
 
-CLOSED_LOOP = ",".join(name for name, metric in wa.all_metrics().items() if 1 <= metric.position <= 6)
+CLOSED_LOOP = ",".join(
+    name for name, metric in wa.all_metrics().items() if "poses" in metric.needs and not metric.experimental
+)
 COMMAND = [sys.executable, "-m", "worldatlas_eval"]
 # These loops retrace their path, so each gives 24 pairs.
 LOOPS = ("yaw_loop_180", "dolly_loop", "palindrome_loop", "double_yaw_loop")
@@ -98,7 +103,7 @@ def whole(options):
     table("Run", "Seconds", "Peak GB")
     row("Six, `default`", *score(results, out / "default", *six))
     row("Six, `worldatlas` without texture", *score(results, out / "published", *six, "--config", published(options)))
-    row("All eleven, `default`", *score(results, out / "all"))
+    row("Every metric, `default`", *score(results, out / "all"))
     call = "import sys, worldatlas_eval as wa; wa.score(sys.argv[1], out=sys.argv[2], metrics=sys.argv[3], cache=False)"
     row("Six, `default`, Python API", *timed([sys.executable, "-c", call, results, out / "api", CLOSED_LOOP]))
     row("Six, `default`, `--precision fp32`", *score(results, out / "fp32", *six, "--precision", "fp32"))
@@ -125,9 +130,9 @@ def alone(options):
     clip = rendered(options.folder / "clip", [Rollout("yaw_loop_180", "perfect", options.seed, 832, 480, 81, 16)])
     inputs, out = [full_size(options), clip, *options.videos], options.folder / "out" / "alone"
     table("Seconds", "60 s at 1280 x 704", "5 s at 832 x 480", *(folder.name for folder in options.videos))
-    for name in wa.all_metrics():
+    for name in metrics_of("memory_loop"):
         row(f"`{name}`", *(score(folder, out, "--metrics", name, "--limit", 1)[0] for folder in inputs))
-    row("All eleven", *(score(folder, out, "--limit", 1)[0] for folder in inputs))
+    row("Every metric", *(score(folder, out, "--limit", 1)[0] for folder in inputs))
     row(
         "`check`, for each rollout",
         *(timed([*COMMAND, "check", folder])[0] / len(list(folder.glob("*.mp4"))) for folder in inputs),
@@ -156,7 +161,10 @@ def repeat(source, target, times):
 
 
 def refresh(options):
-    """20 models x 480 rollouts. Six are scored; the rest are hard links to them, entered in the cache as they are."""
+    """20 models x 480 rollouts. Six are scored, and the rest are entered in the cache with their scores.
+
+    Sidecars are hard links. Each sample's video gets a few bytes of its own, or it would count as a copy.
+    """
     from worldatlas_eval.core.outdir import OutDir
     from worldatlas_eval.rollout.identity import identify
     from worldatlas_eval.run.cache import Cache, Entry
@@ -173,7 +181,9 @@ def refresh(options):
             folder, stem = results / f"model-{model:02d}", f"memory-{one.loop}-pool_{number:03d}"
             sidecars = folder / "annotations_vipe" / f"{stem}_vipe_ann"
             sidecars.mkdir(parents=True)
-            (folder / f"{stem}.mp4").hardlink_to(source / f"{one.sample_id}.mp4")
+            if not (video := root / f"{one.sample_id}-{number}.mp4").exists():
+                video.write_bytes((source / f"{one.sample_id}.mp4").read_bytes() + b"\0\0\0\x0cfree%04d" % number)
+            (folder / f"{stem}.mp4").hardlink_to(video)
             for file in (source / "annotations_vipe" / f"{one.sample_id}_vipe_ann").iterdir():
                 (sidecars / file.name).hardlink_to(file)
             origin[folder.name, stem] = one.sample_id
@@ -193,12 +203,66 @@ def refresh(options):
     row("`score`", *timed([*COMMAND, "score", results, "--out", out]))
     for command, label in (("leaderboard", ""), ("audit", ""), ("report", ", from nothing"), ("report", ", again")):
         row(f"`{command}`{label}", *timed([*COMMAND, command, out]))
+    row("`compare`, one against 19", *timed([*COMMAND, "compare", *sorted(os.listdir(results)), "--out", out]))
+    row("`export`", *timed([*COMMAND, "export", out]))
+    row("`export --figures`", *timed([*COMMAND, "export", out, "--figures"]))
     row("`score` of six rollouts", *timed([*COMMAND, "score", source, "--out", root / "source-out"]))
     for arguments in ("--help", "metrics"):
         row(f"`{arguments}`", *timed([*COMMAND, arguments]))
 
 
-PARTS = {part.__name__: part for part in (whole, parity, alone, long, refresh)}
+def reference(options):
+    """The reference suite on one rollout of each shape. Its ground truth is the same room, remembered."""
+    table("Reference suite, seconds (peak GB)", "60 s at 1280 x 704", "5 s at 832 x 480")
+    folders = []
+    for number, shape in enumerate((SHAPES[0], (832, 480, 81, 16))):
+        rollouts = {
+            name: Rollout("yaw_loop_180", name, options.seed, *shape, depth_shrink=8) for name in ("forgets", "perfect")
+        }
+        folders.append(
+            [rendered(options.folder / f"reference-{number}" / name, [one]) for name, one in rollouts.items()]
+        )
+    weights = options.folder / "lpips.yaml"
+    weights.write_text(f"settings: {{lpips_weights: {json.dumps(str(generated_alexnet(options.folder)))}}}")
+    for metrics in ("psnr", "ssim", "dino", "aligned", "lpips", "psnr_revisits", None):
+        more = ("--suite", "reference", "--config", weights, *(("--metrics", metrics) if metrics else ()))
+        times = (
+            score(made, options.folder / "out" / "reference", "--reference", truth, *more) for made, truth in folders
+        )
+        row(f"`{metrics}`" if metrics else "All ten", *(f"{seconds:.1f} ({peak:.2f})" for seconds, peak in times))
+
+
+def generated_alexnet(folder):
+    """Random weights cost the same as the real ones."""
+    script = "import sys, torch, torchvision; torch.save(torchvision.models.alexnet().state_dict(), sys.argv[1])"
+    subprocess.run([sys.executable, "-c", script, path := folder.absolute() / "alexnet.pth"], check=True)
+    return path
+
+
+def scorer(options):
+    """A second `Scorer.score` call, against the same rollout from files."""
+    table("Seconds", "`Scorer.score`", "`wa-eval score`")
+    for label, shape in (("5 s at 832 x 480", (832, 480, 81, 16)), ("60 s at 832 x 480", (832, 480, 961, 16))):
+        one = Rollout("yaw_loop_180", "fades", options.seed, *shape, depth_shrink=2)
+        folder = rendered(options.folder / f"scorer-{one.frames}", [one])
+        with av.open(str(folder / f"{one.sample_id}.mp4")) as container:
+            frames = np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])
+        sidecars = folder / "annotations_vipe" / f"{one.sample_id}_vipe_ann"
+        arrays = [np.load(sidecars / f"{name}.npy") for name in ("poses_c2w", "intrinsics", "depth_metric")]
+        for metrics in ("recall", None):
+            in_memory = wa.Scorer(metrics)
+            for _ in range(2):
+                started = time.perf_counter()
+                in_memory.score(frames, one.fps, *arrays, sample_id=one.sample_id)
+            seconds, more = time.perf_counter() - started, ("--metrics", metrics) if metrics else ()
+            row(
+                f"{label}, {metrics or 'every metric'}",
+                seconds,
+                score(folder, options.folder / "out" / "scorer", *more)[0],
+            )
+
+
+PARTS = {part.__name__: part for part in (whole, parity, alone, long, refresh, reference, scorer)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -51,7 +51,9 @@ REASONS: dict[ReasonCode, Words] = {
         "The process that scored it crashed or hung.", f"{_RETRY} Fewer --workers need less memory."
     ),
     "read_failed": Words("A file could not be read.", _RETRY),
-    "too_few_frames": Words("There are too few frames or pairs to measure on.", "Only a longer video would help."),
+    "too_few_frames": Words(
+        "There are too few frames or pairs to measure on.", "Nothing needs doing, unless the video was cut short."
+    ),
     "too_few_matches": Words("The frames have too few features in common to measure on.", f"{_NOTHING} Go by recall."),
     "too_few_points": Words("There is too little valid depth to measure on.", "Look at the depth and its mask."),
     "too_little_overlap": Words("The two visits saw too little of the same things.", f"{_NOTHING} Go by recall."),

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from worldatlas_eval.core.errors import NotApplicable, UsageError, unknown_name
 from worldatlas_eval.core.extras import import_open3d
-from worldatlas_eval.core.outdir import DEFAULT_OUT, REPORT_FOLDER, OutDir
+from worldatlas_eval.core.outdir import DEFAULT_OUT, REPORT_FOLDER, OutDir, short_hash
 from worldatlas_eval.core.progress import Progress, reported
 from worldatlas_eval.pages import gallery
 from worldatlas_eval.pages.consent import OUTSIDE, named_folders
@@ -18,7 +20,7 @@ from worldatlas_eval.pages.shared_films import write_films
 from worldatlas_eval.pages.site import Site
 from worldatlas_eval.results import store
 from worldatlas_eval.results.audit import DEFAULT_CASES, pick_cases, stored_audit
-from worldatlas_eval.results.leaderboard import current_leaderboard
+from worldatlas_eval.results.leaderboard import current_leaderboard, stored_leaderboard
 from worldatlas_eval.run.pool import PoolOptions
 
 PICTURE_CHOICES = ("some", "all", "none")
@@ -58,7 +60,6 @@ def report(
     by_model = {model.name: shown_rollouts(model) for model in stored}
     rollouts = [rollout for listed in by_model.values() for rollout in listed]
     audit = pick_cases(stored, _audit_size(folder))
-    whole = current_leaderboard(folder, stored)
     chosen = gallery.default_choice(by_model, audit) if pictures == "some" else set()
     chosen |= {(one.model, one.record.sample_id) for one in rollouts if pictures == "all"}
 
@@ -66,11 +67,14 @@ def report(
         site = Site(folder)
         try:
             gallery.make_pictures(site, rollouts, chosen, named, folders, ply, options, progress)
-            for rollout in reported(rollouts, len(rollouts), progress):
-                shown = (rollout.fingerprint, sorted(rollout.pictures), rollout.picture_problem, rollout.video_moved)
-                site.page(rollout.page, f"{design_fingerprint()} {shown}", partial(render_sample, rollout))
+            keys = [f"{design_fingerprint()} {one.page_key()}" for one in rollouts]
+            for rollout, key in reported(zip(rollouts, keys, strict=True), len(rollouts), progress):
+                site.page(rollout.page, key, partial(render_sample, rollout))
             rebuilt = site.written
-            site.put("overview", "", dict(overview_pages(whole, stored, by_model, audit)) | static_files())
+            made_from = (keys, [model.summary for model in stored], stored_leaderboard(folder), audit)
+            if site.reuse("overview", key := short_hash(msgspec.json.encode(made_from))) is None:
+                pages = overview_pages(current_leaderboard(folder, stored), stored, by_model, audit)
+                site.put("overview", key, dict(pages) | static_files())
             site.sweep()
         finally:
             site.save()
@@ -82,6 +86,7 @@ def report(
         notices.append("No PLY was written: the chosen samples have no scene F1, or their files have moved.")
     videos: list[Path] = []
     if video:
+        whole = current_leaderboard(folder, stored)
         ranked = (row.model for board in whole.every_duration for ranking in board.rankings for row in ranking.all_rows)
         listed = [
             one for name in dict.fromkeys(filmed or ranked) for one in by_model[name] if one.record.sample_id in named

@@ -12,9 +12,11 @@ from worldatlas_eval.core.registry import all_metrics, suite_named
 from worldatlas_eval.core.sample_page import FILM, Shot
 from worldatlas_eval.imaging.ssim import ssim_map
 from worldatlas_eval.pages.film import own_film
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.rollout.evaluate import analysis_of
 from worldatlas_eval.rollout.outcome import Request
 from worldatlas_eval.rollout.resources import Resources
+from worldatlas_eval.rollout.screen import Screen
 
 FRAME_WIDTH = 720
 CHANGED = "The video has changed since it was scored, so its frames are not shown."
@@ -29,8 +31,17 @@ class DrawingRequest(Struct, frozen=True):
     details: dict[str, Details]
 
 
+def _analysis(request: DrawingRequest, resources: Resources) -> RolloutAnalysis:
+    """Searching for what is fixed to the screen is slow, so it is repeated only where it found overlays."""
+    rollout = analysis_of(request.rollout, resources)
+    stored = next((found["screen"] for found in request.details.values() if "screen" in found), None)
+    if not (stored and stored["overlays"]):
+        rollout.known_screen = Screen(tuple(stored["crop"])) if stored else Screen()
+    return rollout
+
+
 def draw(request: DrawingRequest, resources: Resources) -> Drawing:
-    rollout, problem = analysis_of(request.rollout, resources), None
+    rollout, problem = _analysis(request, resources), None
     files: dict[str, bytes] = {}
     try:
         if sha256_of(rollout.files.video) != request.video_sha256:
@@ -55,7 +66,7 @@ def draw(request: DrawingRequest, resources: Resources) -> Drawing:
 
 def film_shots(request: DrawingRequest, resources: Resources) -> list[Shot] | str:
     """Or why there are none."""
-    rollout, film = analysis_of(request.rollout, resources), suite_named(request.rollout.sample.suite).film
+    rollout, film = _analysis(request, resources), suite_named(request.rollout.sample.suite).film
     assert film
     try:
         return film(rollout, request.details) if sha256_of(rollout.files.video) == request.video_sha256 else CHANGED

@@ -1,7 +1,7 @@
 """The pages that are about many samples: the leaderboard, the audit, and each model's."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,12 @@ from markupsafe import Markup
 
 from worldatlas_eval.core.errors import ReasonCode
 from worldatlas_eval.core.reasons import HARMLESS, REASONS
+from worldatlas_eval.core.registry import uses_poses
 from worldatlas_eval.core.suite import Curve
 from worldatlas_eval.pages.render import render
 from worldatlas_eval.pages.rollouts import ShownRollout, model_folder
 from worldatlas_eval.panels.svg import Plot
+from worldatlas_eval.results.aggregate import ScoreTable
 from worldatlas_eval.results.audit import Audit
 from worldatlas_eval.results.curves import Pooled, pooled
 from worldatlas_eval.results.ranking import Leaderboard, model_tables
@@ -63,7 +65,18 @@ def overview_pages(
             "charts": charts,
             "left_out": left_out,
         }
-        yield page, render("model.html", page, suite, **context)
+        yield page, render("model.html", page, suite, in_mean=_in_mean(tables[model.name], row.metrics), **context)
+
+
+def _in_mean(table: ScoreTable, metrics: Iterable[str]) -> dict[str, int]:
+    """How many samples each mean that is shown is over."""
+    return {
+        name: sum(
+            score is not None and bool(gate or not uses_poses(name))
+            for gate, score in zip(table.gates, table.scores(name), strict=True)
+        )
+        for name in metrics
+    }
 
 
 def _chart(curve: Curve, name: str, models: Mapping[str, Pooled]) -> Markup:

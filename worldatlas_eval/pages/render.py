@@ -43,8 +43,10 @@ environment(HERE / "templates").filters |= {
 @cache
 def design_fingerprint() -> str:
     """Changes with the code and templates that make pages, and with the plug-ins that add to them."""
-    folders = (HERE, HERE.with_name("panels"), HERE.with_name("suites"))
-    sources = sorted(path for folder in folders for kind in ("py", "html") for path in folder.rglob(f"*.{kind}"))
+    folders = (HERE, *map(HERE.with_name, ("panels", "suites", "results", "core")))
+    sources = sorted(
+        path for folder in folders for kind in ("py", "html", "css", "js") for path in folder.rglob(f"*.{kind}")
+    )
     versions = repr((__version__, [(name, metric.revision) for name, metric in all_metrics().items()]))
     return short_hash(versions.encode() + b"".join(path.read_bytes() for path in sources))
 

@@ -72,6 +72,10 @@ class ShownRollout:
     def fingerprint(self) -> str:
         return short_hash(msgspec.json.encode(self.record))
 
+    def page_key(self) -> str:
+        """Changes with everything that its page shows."""
+        return repr((self.model, self.fingerprint, sorted(self.pictures), self.picture_problem, self.video_moved))
+
     def details(self) -> dict[str, dict[str, Any]]:
         """By metric. They are most of a record's size, and so are not kept."""
         return {name: msgspec.json.decode(result.details) for name, result in self.record.metrics.items()}

@@ -12,6 +12,7 @@ from worldatlas_eval.core.outdir import REPORT_FOLDER, CacheFile, OutDir
 
 # The names that `slug` gives. Files of any other name are the user's.
 _OURS = re.compile(r"models/[\w-]*[0-9a-f]{8}/(index\.html|[\w-]*[0-9a-f]{8}(\.html|/[\w-]+\.(jpg|png|ply|mp4)))")
+_AT_THE_TOP = ("index.html", "audit.html", "report.css", "report.js")
 
 
 class _Part(msgspec.Struct, array_like=True, gc=False):
@@ -29,6 +30,7 @@ class Site:
             raise UsageError(f"{index} was not made by wa-eval, and would be replaced. Move {self.root} away first.")
         found = (path.relative_to(self.root).as_posix() for path in (self.root / "models").rglob("*.*"))
         self._present = set(filter(_OURS.fullmatch, found))
+        self._present |= {path.name for path in self.root.glob("*.*") if path.name in _AT_THE_TOP}
         self._kept: dict[str, _Part] = {}
         self.written = 0
 

@@ -30,6 +30,7 @@ def environment(folder: Path) -> jinja2.Environment:
         "shown_raw": shows_raw,
         "lower_is_better": lower_is_better,
         "experimental": lambda name: all_metrics()[name].experimental,
+        "contains": lambda whole, part: part in whole,
         "gated": uses_poses,
     }
     found.globals |= {

@@ -18,6 +18,7 @@ Records: TypeAlias = Mapping[str, Sequence[Record[Raw]]]  # by model
 Cause: TypeAlias = Literal["not_in_manifest", "not_shared", "copy", "too_short"]
 # Where nothing states a sample's length, the models' own videos do, and they may differ more.
 MIN_SHARE_OF_OTHERS = 1 / 3
+MOST_NOTES = 12
 CAUSES: dict[Cause, str] = {
     "not_in_manifest": "not in the latest manifest",
     "not_shared": "no more than half of the models have it",
@@ -70,6 +71,8 @@ class Division:
         for one in (one for one in self.twins if len(one.samples) > 1):
             shared[", ".join(one.samples)].append(next(iter(one.samples.values()))[0])
         notes += [f"{names} have {count(len(ids), 'identical video')}: {some(ids)}" for names, ids in shared.items()]
+        if len(notes) > MOST_NOTES:
+            notes[MOST_NOTES:] = [f"... and {len(notes) - MOST_NOTES} more. leaderboard.json names every sample."]
         if idle := [
             one.sample_id for listed in self.references.values() for one in listed if one.verdict in suite.idle_verdicts
         ]:

@@ -53,6 +53,7 @@ class RolloutAnalysis:
         self.estimates_poses = estimate_poses and not files.poses
         self._track_file, self._frames = track_file, frames
         self.reference_file = reference_file
+        self.known_screen: Screen | None = None  # stands in for the search
         self.shared = Memo()  # for what several metrics compute alike
         self._depth_errors: list[NotApplicable] = []
 
@@ -107,7 +108,7 @@ class RolloutAnalysis:
 
     @once
     def survey(self) -> Survey:
-        return Survey(self.video, self.frame_pass, self.settings, self.resources)
+        return Survey(self.video, self.frame_pass, self.settings, self.resources, self.known_screen)
 
     @property
     def screen(self) -> Screen:

@@ -26,7 +26,14 @@ Plan = Sequence[Sequence[int]]
 
 
 class Survey:
-    def __init__(self, video: FrameSource, frame_pass: FramePass, settings: Settings, resources: Resources) -> None:
+    def __init__(
+        self,
+        video: FrameSource,
+        frame_pass: FramePass,
+        settings: Settings,
+        resources: Resources,
+        known_screen: Screen | None,
+    ) -> None:
         self._video, self._pass, self._settings, self._resources = video, frame_pass, settings, resources
         self.size = longer_side_to(video.size, alignment.LONG_SIDE)
         self.tracking_size = longer_side_to(video.size, tracking.LONG_SIDE)
@@ -34,6 +41,7 @@ class Survey:
         self._follower = Follower(video.frame_count, video.fps, self.tracking_size)
         self._requests: dict[frozenset[int], SmallFrames] = {}
         self._probes = Memo()
+        self._known_screen = known_screen
 
     def expect(self, numbers: Sequence[int] | Ints) -> SmallFrames:
         """Announces frames that will be asked for."""
@@ -70,6 +78,8 @@ class Survey:
 
     @once
     def screen(self) -> Screen:
+        if self._known_screen:
+            return self._known_screen
         if self._settings.crop is not None:
             return Screen(self._settings.crop, source="config")
         probes, pictures = self.probes(self._usual_plan), self.expect_probes(self._usual_plan).pictures

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from worldatlas_eval.core.errors import BROKEN_INPUT
+from worldatlas_eval.core.file_state import Stamp, stamp_of
 from worldatlas_eval.core.outdir import CacheFile, OutDir, short_hash
 from worldatlas_eval.core.records import Reason
 from worldatlas_eval.readers.guard import readers_fingerprint
@@ -38,12 +39,16 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
 class Cache:
     def __init__(self, out: OutDir, model: str) -> None:
         self._out, self._model = out, model
+        self._read: dict[str, tuple[Stamp | None, Entry | None]] = {}  # a run wants each entry twice
 
     def file(self, sample_id: str) -> CacheFile:
         return CacheFile(self._out, f"rollouts/{self._model}/{short_hash(sample_id)}")
 
     def load(self, sample_id: str, files: RolloutFiles) -> Entry | None:
-        entry = self.file(sample_id).read(Entry)
+        stamp = stamp_of((file := self.file(sample_id)).path)
+        if not (known := self._read.pop(sample_id, None)) or known[0] != stamp:
+            known = self._read[sample_id] = stamp, file.read(Entry)
+        entry = known[1]
         if entry and (old := entry.identity.files).video != files.video:
             # Reasons that name the old folder do not follow a rollout that has moved.
             entry.forget(lambda reason: old.folder in reason.message)
@@ -55,7 +60,9 @@ class Cache:
     def store(self, sample_id: str, identity: Identity, new: Mapping[str, Outcome], keys: Mapping[str, str]) -> Entry:
         """Adds outcomes to those that are there, which another run may have just written."""
         with self._out.locked(f"{self._model}/cache"):
+            self._read.pop(sample_id, None)
             earlier = self.load(sample_id, identity.files)
+            del self._read[sample_id]
             entry = Entry(identity, earlier.outcomes if earlier else {}, readers_fingerprint())
             for name, outcome in new.items():
                 key = identity.key(name, keys[name])

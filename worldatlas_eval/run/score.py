@@ -120,27 +120,31 @@ def score(
     chosen = [(one, rollout) for one in models for rollout in _first(one, limit)][share]
     run = ScoreRun(folder.path, notices=work.notices, alerts=work.alerts)
     outcomes: dict[tuple[str, str], Mapping[str, Outcome]] = {}
-    jobs = []
+    jobs, caches = [], {one.name: Cache(folder, one.name) for one in models}
     for one, rollout in chosen:
         assert rollout.files
         estimated = estimate_poses and not rollout.files.poses
         request = Request(rollout.files, rollout.sample, resolved.settings, names, estimated)
-        job, outcomes[one.name, rollout.sample.sample_id] = _job(one.name, request, folder, keys, cache)
+        job, outcomes[one.name, rollout.sample.sample_id] = _job(
+            one.name, request, folder, keys, caches[one.name] if cache else None
+        )
         jobs += [job] if job else []
 
     with closing(_execute(jobs, options, scheduler, run.notices)) as finished:
         for job, result in reported(finished, len(jobs), progress):
             sample_id = job.request.sample.sample_id
-            entry = Cache(folder, job.model).store(sample_id, result.identity, result.outcomes, job.keys)
+            entry = caches[job.model].store(sample_id, result.identity, result.outcomes, job.keys)
             found = entry.current(result.identity, job.keys) | result.outcomes
-            outcomes[job.model, sample_id] = _without_details(unless_short(found, job.request))
+            outcomes[job.model, sample_id] = unless_short(found, job.request)
             run.computed += bool(result.outcomes)
     run.reused = len(chosen) - run.computed
 
     if not shard:
         others = {name: summary for name, summary in stored.items() if all(one.name != name for one in models)}
         order = None if manifest is None else 1 + max((one.manifest_order or 0 for one in others.values()), default=0)
-        writer = ResultWriter(folder, Assembly(suite_named(suite), resolved, keys), names, estimate_poses, order, cache)
+        writer = ResultWriter(
+            folder, caches, Assembly(suite_named(suite), resolved, keys), names, estimate_poses, order, cache
+        )
         run.summaries = writer.write(models, run.notices, run.alerts)
         run.notices += left_behind(folder, others, (one.folder for one in models))
         for one in models:
@@ -177,23 +181,18 @@ def _first(model: Model, limit: int | None) -> list[Rollout]:
 
 
 def _job(
-    model: str, request: Request, out: OutDir, all_keys: CacheKeys, use_cache: bool
+    model: str, request: Request, out: OutDir, all_keys: CacheKeys, cache: Cache | None
 ) -> tuple[Job | None, Mapping[str, Outcome]]:
     """The work that the rollout needs or, if it needs none, its cached outcomes."""
     keys = {name: all_keys.of(request.estimate_poses)[name] for name in request.metrics}
-    entry = Cache(out, model).load(request.sample.sample_id, request.files) if use_cache else None
+    entry = cache.load(request.sample.sample_id, request.files) if cache else None
     if not entry:
-        return Job(model, request, keys, out=out if use_cache else None), {}
+        return Job(model, request, keys, out=out if cache else None), {}
     outcomes = entry.current(entry.identity, keys)
     complete = sum(not outcome.transient for outcome in outcomes.values()) == len(keys)
     if complete and entry.identity.is_current(request.files, request.sample):
-        return None, _without_details(unless_short(outcomes, request))
+        return None, unless_short(outcomes, request)
     return Job(model, request, keys, entry.identity, entry.lasting_keys(), out), {}
-
-
-def _without_details(outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
-    """Those of a nightly run's rollouts would fill memory."""
-    return {name: Outcome(None, one.status, one.reason, video=one.video) for name, one in outcomes.items()}
 
 
 def _execute(

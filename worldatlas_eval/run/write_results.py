@@ -23,6 +23,7 @@ from worldatlas_eval.run.samples import Rollout
 @dataclass(frozen=True)
 class ResultWriter:
     out: OutDir
+    caches: Mapping[str, Cache]  # by model
     assembly: Assembly
     metrics: Collection[str]  # listed for every sample; others are listed once any sample has them
     estimate_poses: bool
@@ -50,8 +51,7 @@ class ResultWriter:
         return summaries
 
     def _records(self, model: Model) -> Merged:
-        cache = Cache(self.out, model.name)
-        entries = [_current_entry(cache, rollout) for rollout in model.rollouts]
+        entries = [_current_entry(self.caches[model.name], rollout) for rollout in model.rollouts]
         found = [self._outcomes(*pair) for pair in zip(model.rollouts, entries, strict=True)]
         known = self.assembly.keys.metrics
         names = [name for name in known if name in self.metrics or any(name in one for one in found)]

@@ -12,10 +12,9 @@ from worldatlas_eval.imaging.alignment import Visit, compare_visits
 from worldatlas_eval.imaging.levelling import grey_of
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.rollout.frame_pass import SmallFrames
-from worldatlas_eval.rollout.screen import Screen
 
 SHOWN_SIDE = 480
-TINT, MOST_TINT = (255, 30, 30), 0.55
+TINT, MOST_TINT = (255, 30, 30), 0.42
 # A revisit that scores this much has nothing to tint.
 NOTHING_LOST = 0.995
 
@@ -29,9 +28,7 @@ def shots(rollout: RolloutAnalysis, details: Mapping[str, Details]) -> list[Shot
     size = max(2 * round(video.size[0] * scale / 2), 2), max(2 * round(video.size[1] * scale / 2), 2)
     rollout.frame_pass.announce(shown := SmallFrames(numbers, size))
     survey.expect(numbers)
-    stored = recall.get("screen", {"crop": (0, 0, 0, 0), "overlays": []})
-    # Finding overlays takes frames from all over the video, so it is done only where there are some.
-    screen = survey.screen if stored["overlays"] else Screen(tuple(stored["crop"]))
+    screen = survey.screen
     small, window, scenery = survey.pictures(numbers), screen.window(survey.size), screen.inside(survey.size)
     rollout.frame_pass.feed(shown)
     ignored = ~screen.scenery(size)

@@ -25,7 +25,7 @@ class CovisibleSettings(OverlapSettings, legs.DepthSettings):
 
 
 def _explain(details: Details, settings: CovisibleSettings) -> str:
-    seen = f"Both legs had {details['comparable_share']:.0%} of the points in view."
+    seen = f"The way out and the way back both had {details['comparable_share']:.0%} of the points in view."
     return f"{seen} Of those, {legs.explain_overlap(details, settings)}"
 
 

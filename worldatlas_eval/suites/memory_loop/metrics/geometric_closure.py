@@ -48,9 +48,9 @@ def _explain(details: Details, settings: ClosureSettings) -> str:
     if not matched:
         return f"None of the {len(pairs)} revisits shares enough features with its first visit to be one place."
     parts = (
-        (placed, "things are where the camera's poses say they should be"),
-        (matched - placed, "the same things are there, but not where the poses put them"),
-        (len(pairs) - matched, "too few features match to be the same place"),
+        (placed, "the same marks are found, where the camera's poses say they should be"),
+        (matched - placed, "some marks look alike, but they do not lie where they should"),
+        (len(pairs) - matched, "hardly any mark is found again"),
     )
     return " ".join(f"In {number} of {len(pairs)} revisits, {words}." for number, words in parts if number > 0)
 
