@@ -17,6 +17,9 @@ from worldatlas_eval.rollout.outcome import Request
 from worldatlas_eval.rollout.resources import Resources
 
 TINY = {"width": 256, "height": 144, "frames": 61, "fps": 1}
+# Every loop's steps get a whole number of these frames.
+EVEN = {"frames": 97, "fps": 2}
+FOLLOWING, STRICT = "camera_following", "keystroke_strict_action_accuracy"
 GATE, FIDELITY, SCENE = "memory_return_gate", "memory_revisit_fidelity", "memory_scene_f1"
 CLOSURE, RENDERING, HALF_LIFE = "memory_geometric_closure", "memory_rendering_recovery", "memory_half_life"
 CONSISTENCY, PROBE = "memory_revisit_consistency", "scene_memory_f1"

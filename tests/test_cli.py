@@ -38,7 +38,7 @@ def test_light_commands_import_nothing_heavy(place, results, out):
 
 def test_metrics_lists_the_registry():
     listed = cli("metrics").stdout
-    assert len(wa.all_metrics()) == 11 and all(name in listed for name in wa.all_metrics())
+    assert len(wa.all_metrics()) == 26 and all(name in listed for name in wa.all_metrics())
 
 
 def test_the_demo_ranks_its_planted_behaviours_and_names_its_report(tmp_path, dino_weights):
@@ -106,7 +106,7 @@ def test_a_manifest_gives_one_sorted_line_for_each_sample(place, results, out, t
     checked = cli("check", results, "--manifest", manifest, "--json")
     (model,) = json.loads(checked.stdout)["models"]
     assert checked.returncode == 1 and model["unmatched_videos"] == [stray.name]
-    assert [len(sample["ready"]) for sample in model["samples"]] == [0, 0, 0, 2, 11]
+    assert [len(sample["ready"]) for sample in model["samples"]] == [0, 0, 0, 7, 16]
     assert [(sample["problems"] or [{}])[0].get("code") for sample in model["samples"]] == codes
     table = cli("check", results, "--manifest", manifest).stdout
     assert all(words in table for words in ("--estimate-poses", "vipe infer", "Keep one of them", stray.name))

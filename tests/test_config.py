@@ -24,6 +24,9 @@ def test_the_shipped_configs_differ_in_these_values():
     assert {key: getattr(theirs, key) for key in vars(ours) if getattr(ours, key) != getattr(theirs, key)} == {
         "ignore_overlays": False,
         "refuse_wrong_tracks": False,
+        "refuse_short_videos": False,
+        "estimate_intrinsics": False,
+        "keystroke_rules": "published",
         "translation_floor": 0,
         "accept_slow_returns": False,
         "accept_jump_cuts": True,

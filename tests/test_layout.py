@@ -116,4 +116,4 @@ def test_a_named_vipe_folder_serves_one_model_only(place, results, out, tmp_path
     with pytest.raises(wa.UsageError, match="no pose/ folder"):
         found(results, vipe_results=vipe)
     work = find_work(results, Inputs(vipe_results=vipe.parent))
-    assert [model.vipe_results for model in work.models] == [str(vipe), None] and "for b in" in work.notices[0]
+    assert [model.places.vipe_results for model in work.models] == [str(vipe), None] and "for b in" in work.notices[0]

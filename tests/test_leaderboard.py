@@ -180,6 +180,16 @@ def test_the_audit_spreads_the_widest_gaps_over_loops(out):
     assert load_manifest(out / "audit.json") == found.samples
 
 
+def test_the_audit_goes_by_what_the_ranking_counts(out):
+    (
+        plant(out, "frozen", [record(0, 1.0, gate=0.0)]),
+        plant_scores(out, "perfect", [0.95]),
+        plant_scores(out, "fair", [0.6]),
+    )
+    (case,) = wa.audit(out).cases[FIDELITY]
+    assert (case.higher.model, case.lower.model, case.lower.score, case.lower.raw) == ("perfect", "frozen", 0, 1)
+
+
 def test_verify_notices_drift(place, results, out):
     good, bad = place("good"), place("bad", "yaw_loop_180", "forgets")
     wa.score(results, out=out, metrics=[SCENE, RENDERING])
@@ -209,14 +219,20 @@ def test_the_published_schemas_are_current_and_fit_the_files(place, results, out
             jsonschema.validate(document | {"format": "one"}, published)
 
 
+def without_added_keys(now, then):
+    """A key that was added since must be null."""
+    if not isinstance(now, dict):
+        return now
+    return {key: without_added_keys(one, then.get(key)) for key, one in now.items() if key in then or one is not None}
+
+
 @pytest.mark.parametrize("folder", sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
 def test_scores_stored_by_every_release_open_whole(folder, out):
     shutil.copytree(folder, out)
     for model in out.iterdir():
         opened = json.loads(msgspec.json.encode([*wa.read_scores(model), wa.read_summary(model)]))
         stored = [*lines(model / "scores.jsonl"), json.loads((model / "summary.json").read_text())]
-        for now, then in zip(opened, stored, strict=True):
-            assert now == dict.fromkeys(now) | then  # a key that was added since is null
+        assert [without_added_keys(now, then) for now, then in zip(opened, stored, strict=True)] == stored
     for row in wa.leaderboard(out).models:
         assert row.memory_score == wa.read_summary(out / row.model).memory_score
     assert wa.report(out).index.exists()

@@ -31,7 +31,7 @@ from support import (
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.loops import CAMERA_PATHS
-from worldatlas_eval.core.registry import settings_keys
+from worldatlas_eval.core.registry import metrics_of, settings_keys
 from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.readers.frames import ArrayVideo
 from worldatlas_eval.readers.track import Track
@@ -187,8 +187,8 @@ def test_damage_that_only_one_consumer_meets_costs_no_other():
     ("loop", "behaviour", "words"),
     [
         ("dolly_loop", "forgets", "already lost"),
-        ("yaw_loop_360", "perfect", "nothing is forgotten"),
-        ("yaw_loop_180", "relit", "nothing is forgotten"),
+        ("yaw_loop_360", "perfect", "no worse than the first"),
+        ("yaw_loop_180", "relit", "no worse than the first"),
     ],
 )
 def test_a_half_life_needs_the_aligned_comparison_to_fall_too(rendered, loop, behaviour, words):
@@ -219,7 +219,7 @@ def test_a_metric_reads_only_the_settings_that_its_cache_key_covers(rendered):
             self.read.add(key)
             return getattr(self._settings, key)
 
-    for metric in wa.all_metrics().values():
+    for metric in metrics_of("memory_loop").values():
         watched = Watched()
         rollout = wa.analyze_memory_rollout(
             rendered("dolly_loop", "fades", half_life_seconds=40), resources=Thumbnails()
@@ -266,6 +266,7 @@ def test_the_probe_prefers_named_clouds_then_a_bundle_then_actions(place):
         ({"actions": ["a", "a"]}, 30),
         ({"actions": ["a", "b"], "frames_per_action": 100}, 30),
         ({"frame_actions": [{"move": "w", "view": "l", "t": n} for n in range(20)] + [{"move": "w", "view": "r"}]}, 20),
+        ({"frame_actions": ["forward"] * 5 + ["Forward."] * 5 + ["back"]}, 10),
         ({"keyboard_condition": [[1, 0]] * 61, "mouse_condition": [[0, 0]] * 15 + [[0, 1]]}, 15),
     ],
 )

@@ -169,7 +169,7 @@ def test_bare_videos_are_ranked_with_no_option_and_no_torch(rendered, results, o
     assert board.provisional[1].score == lines(out / "fades" / "scores.jsonl")[0]["metrics"][RECALL]["raw"]
     wa.report(out)
     (page,) = out.glob("report/models/fades-*/memory*.html")
-    assert "Forgetting sets in at frame" in page.read_text() and "-revisit.jpg" in page.read_text()
+    assert "forgetting sets in at" in page.read_text() and "-revisit.jpg" in page.read_text()
 
 
 @pytest.mark.parametrize("level", [0, 1, 77, 128, 255])

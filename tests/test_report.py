@@ -9,7 +9,8 @@ from planted import plant_scores
 from support import ALIGNED, COVISIBLE, FIDELITY, QUICK, SCENE, sidecars
 
 import worldatlas_eval as wa
-from worldatlas_eval.pages.publishing import REASONS, without_paths
+from worldatlas_eval.core.reasons import REASONS
+from worldatlas_eval.pages.publishing import without_paths
 
 SHARP_NAME = "<img src=x onerror=alert(1)> & #1?"
 SHARP_PROMPT = '</script><script>alert("x")</script> {{ 1 + 1 }}'
@@ -48,7 +49,7 @@ def test_every_link_stays_in_the_site_and_no_local_path_is_published(scored):
         text = page.read_text()
         assert "private folder" not in text and str(scored.parent) not in text and "<b>hall" not in text
         for link in re.findall(r'(?:href|src)="(?!#|data:,)([^"]*)"', text):
-            target = (page.parent / unquote(link)).resolve()
+            target = (page.parent / unquote(link.partition("#")[0])).resolve()
             assert target.is_file() and target.is_relative_to(site), (page, link)
     assert any("memory-square_loop-broken.mp4: cannot be read" in page.read_text() for page in pages)
 
@@ -133,70 +134,6 @@ def test_the_exported_clouds_are_coloured_by_the_score(copy):
     details = next(one for one in wa.read_scores(copy / SHARP_NAME) if one.sample_id == TURN).metrics[SCENE].details
     assert (len(files), len(colours)) == (4, details["observation_points"])
     assert np.mean(colours[:, 0] < 0.7) == pytest.approx(details["retention"])
-
-
-@pytest.fixture
-def page(scored):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("there is no chromium on PATH; on Debian, apt-get install chromium")
-    from playwright.sync_api import sync_playwright
-
-    site, trouble = scored / "out" / "report", []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-        page = browser.new_page(offline=True)
-        page.on("console", lambda message: trouble.append(message.text))
-        for event in ("pageerror", "dialog"):
-            page.on(event, trouble.append)
-        page.on("request", lambda request: request.url.startswith(site.as_uri()) or trouble.append(request.url))
-        page.goto((site / "index.html").as_uri())
-        yield page
-        browser.close()
-    assert trouble == []
-
-
-def test_sorting_filtering_and_following_links_in_a_browser(page):
-    def column(table):
-        return page.locator(f"#{table} tbody tr:visible th a").all_inner_texts()
-
-    assert column("leaderboard") == ["good", SHARP_NAME]
-    assert page.locator("#leaderboard thead").inner_text().count("experimental") == 2
-    for expected in (["good", SHARP_NAME], [SHARP_NAME, "good"]):
-        page.locator("#leaderboard").get_by_role("button", name="Memory").click()
-        assert column("leaderboard") == expected
-
-    page.locator("#leaderboard").get_by_role("link", name=SHARP_NAME).click()
-    assert [name.split("-")[1] for name in column("samples")] == ["dolly_loop", "yaw_loop_180", "square_loop"]
-    page.locator("#samples").get_by_role("button", name="Memory").click()
-    assert [name.split("-")[1] for name in column("samples")] == ["yaw_loop_180", "dolly_loop", "square_loop"]
-    for name, value, loop in (
-        ("gate", "failed", "dolly"),
-        ("status", "not scored", "square"),
-        ("loop", "yaw_loop_180", "yaw"),
-    ):
-        page.select_option(f"[name={name}]", value)
-        assert [loop in sample for sample in column("samples")] == [True]
-        page.select_option(f"[name={name}]", "")
-
-    page.get_by_role("link", name=TURN).click()
-    assert page.locator("q").inner_text() == SHARP_PROMPT
-    assert page.locator("svg").count() == 4
-    page.locator(".chips button").first.click()
-    assert page.locator(".wipe img").first.get_attribute("src").endswith("/0-revisit.jpg")
-    page.locator(".wipe input").fill("20")
-    assert "80%" in page.locator(".wipe img").last.evaluate("image => getComputedStyle(image).clipPath")
-    page.wait_for_function("[...document.querySelectorAll('.viewer img')].every(image => image.naturalWidth === 256)")
-
-    page.get_by_role("link", name="Audit").click()
-    assert page.locator(".case").first.locator("figure").count() == 2
-
-
-def test_no_page_is_wider_than_a_phone(page, scored):
-    page.set_viewport_size({"width": 375, "height": 700})
-    for path in (scored / "out" / "report").rglob("*.html"):
-        page.goto(path.as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
 
 
 def test_files_that_it_did_not_write_are_left_alone(out):

@@ -187,7 +187,10 @@ def test_what_cannot_be_known_is_asked_for(video):
     video.with_suffix(".txt").write_text("Walk 3 steps and turn 90 degrees.")
     assert one(video, GATE).reason.code == "missing_poses"
     np.savez(video.with_suffix(".npz"), extrinsics=np.linalg.inv(poses))
+    np.testing.assert_allclose(wa.analyze_memory_rollout(video).track.poses, poses, atol=1e-6)
+    np.savez(video.with_suffix(".npz"), extrinsics=np.tile(np.eye(4), (len(poses), 1, 1)))
     assert "pose_convention" in one(video, GATE).reason.message
+    np.savez(video.with_suffix(".npz"), extrinsics=np.linalg.inv(poses))
     np.testing.assert_allclose(
         wa.analyze_memory_rollout(video, settings(pose_convention="w2c")).track.poses, poses, atol=1e-6
     )

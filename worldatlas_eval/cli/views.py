@@ -109,7 +109,7 @@ def _command(name: str, out: Path) -> str:
 def show_run(run: ScoreRun, details: bool) -> None:
     _show_scores(run.summaries, details)
     _show_problems(run.problems, run.notices, tell, alerts=run.alerts)
-    say(f"\nScored {count(run.computed, 'video')}, and reused {run.reused} from the cache.")
+    say(f"\nScored {count(run.computed, 'rollout')}, and reused {run.reused} from the cache.")
     if run.summaries:
         say(f"Next, to see when and where each model forgot: {_command('report', run.out)}")
     else:

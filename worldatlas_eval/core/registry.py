@@ -101,7 +101,14 @@ def select_metrics(names: str | Iterable[str] | None, suite: str = DEFAULT_SUITE
     known = metrics_of(suite)
     if names is None:
         return [one for one in known.values() if not one.package or find_spec(one.package)]
-    wanted = {full_name(name, known) for name in (names.replace(",", " ").split() if isinstance(names, str) else names)}
+    asked = names.replace(",", " ").split() if isinstance(names, str) else list(names)
+    # `all_metrics()` may be passed whole, and then the other suites' are passed over.
+    wanted = {full_name(name) for name in asked}
+    if (foreign := [name for name in asked if full_name(name) not in known]) and (
+        isinstance(names, str) or not wanted & known.keys()
+    ):
+        other = all_metrics()[full_name(foreign[0])].suite
+        raise UsageError(f"{foreign[0]} is a metric of the suite {other}. Add --suite {other}.")
     if not wanted:
         raise UsageError("No metric is named. `wa-eval metrics` lists them.")
     return [found for name, found in known.items() if name in wanted]

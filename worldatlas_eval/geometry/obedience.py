@@ -30,6 +30,8 @@ SMOOTHING = 0.008  # of the video's length, which takes out jitter and footsteps
 SAME_WAY = (0.5, 0.9)
 # They may lie this share of the video apart in time for nothing, and earn nothing from the second share on.
 ON_TIME = (0.25, 0.65)
+# Likewise for how far along their paths they lie. Or the wrong turn first would pass for running a leg late.
+IN_STEP = (0.15, 0.35)
 # The share of the way back that earns nothing, and the share that earns all. Tracks drift.
 CAME_BACK = (0.2, 0.65)
 # In radians and scene depths. Less motion than this in a whole video is not blown up to the command's size.
@@ -121,6 +123,8 @@ class Obedience:
 
         lateness = np.abs(self._asked.places[:, None] - self._made.places) / self.count
         credit = _ramp(self._asked.directions @ self._made.directions.T, SAME_WAY) * (1 - _ramp(lateness, ON_TIME))
+        offsets = np.abs(np.subtract.outer(*map(np.arange, credit.shape))) / PIECES
+        credit *= 1 - _ramp(offsets, IN_STEP)
         self._pairs = _paired(credit)
         self._credits = credit[tuple(self._pairs.T)]
 

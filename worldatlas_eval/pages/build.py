@@ -10,7 +10,7 @@ import msgspec
 from worldatlas_eval.core.errors import NotApplicable, UsageError, unknown_name
 from worldatlas_eval.core.extras import import_open3d
 from worldatlas_eval.core.outdir import DEFAULT_OUT, REPORT_FOLDER, OutDir, short_hash
-from worldatlas_eval.core.progress import Progress, reported
+from worldatlas_eval.core.progress import Progress
 from worldatlas_eval.pages import gallery
 from worldatlas_eval.pages.consent import OUTSIDE, named_folders
 from worldatlas_eval.pages.overview import overview_pages
@@ -66,12 +66,17 @@ def report(
     with folder.locked(REPORT_FOLDER):
         site = Site(folder)
         try:
-            gallery.make_pictures(site, rollouts, chosen, named, folders, ply, options, progress)
-            keys = [f"{design_fingerprint()} {one.page_key()}" for one in rollouts]
-            for rollout, key in reported(zip(rollouts, keys, strict=True), len(rollouts), progress):
-                site.page(rollout.page, key, partial(render_sample, rollout))
+            gallery.make_pictures(
+                site, rollouts, chosen, named, folders, ply, options, progress, partial(_write_page, site)
+            )
             rebuilt = site.written
-            made_from = (keys, [model.summary for model in stored], stored_leaderboard(folder), audit)
+            made_from = (
+                design_fingerprint(),
+                [one.page_key() for one in rollouts],
+                [model.summary for model in stored],
+                stored_leaderboard(folder),
+                audit,
+            )
             if site.reuse("overview", key := short_hash(msgspec.json.encode(made_from))) is None:
                 pages = overview_pages(current_leaderboard(folder, stored), stored, by_model, audit)
                 site.put("overview", key, dict(pages) | static_files())
@@ -94,6 +99,10 @@ def report(
         videos, more_notices = write_films(folder, listed, folders, options)
         notices += more_notices
     return Report(site.root / "index.html", rebuilt, ply_files, notices, videos)
+
+
+def _write_page(site: Site, rollout: ShownRollout) -> None:
+    site.page(rollout.page, f"{design_fingerprint()} {rollout.page_key()}", partial(render_sample, rollout))
 
 
 def _require_filmable(

@@ -1,6 +1,6 @@
 """Which rollouts get pictures, and having those made that are not there yet."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from worldatlas_eval.core.metric import Drawing
@@ -44,8 +44,12 @@ def make_pictures(
     ply: bool,
     options: PoolOptions,
     progress: Progress | None,
+    finished: Callable[[ShownRollout], None],
 ) -> None:
-    """Fills in each rollout's `pictures`, from files under its model's `folders`. Old ones stay with their scores."""
+    """Fills in each rollout's `pictures`, from files under its model's `folders`. Old ones stay with their scores.
+
+    `finished` is called for each rollout once it has them. Most need none, and are finished while the rest are drawn.
+    """
     work = []
     finders: dict[str, SidecarFinder] = {}
     for rollout in rollouts:
@@ -63,13 +67,20 @@ def make_pictures(
         if needed and (request := _request(rollout, files, level)):
             work.append((rollout, level, request))
 
+    def finish_the_others() -> None:
+        waiting = {id(rollout) for rollout, _, _ in work}
+        others = [rollout for rollout in rollouts if id(rollout) not in waiting]
+        for rollout in reported(others, len(others), None if work else progress):
+            finished(rollout)
+
     with Pool(options, len(work)) as pool:
-        for (rollout, level, _), drawing in reported(pool.each(_draw, work), len(work), progress):
+        for (rollout, level, _), drawing in reported(pool.each(_draw, work, finish_the_others), len(work), progress):
             rollout.picture_problem = drawing.problem and rollout.public(drawing.problem)
             if drawing.files:
                 drawn = {f"{rollout.folder}/{name}": content for name, content in drawing.files.items()}
                 site.put(rollout.folder, "incomplete" if drawing.problem else _key(rollout, level), drawn)
                 rollout.pictures = list(drawing.files)
+            finished(rollout)
 
 
 def _key(rollout: ShownRollout, level: int) -> str:

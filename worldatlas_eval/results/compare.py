@@ -154,11 +154,11 @@ def _compare_metric(metric: str, tables: Mapping[str, ScoreTable], seed: int) ->
             for name, value in means.items()
             if value is not None and math.isclose(sign * value, top, abs_tol=1e-12)
         ],
-        differences=[_difference(values[ours], values[name], name, sign, seed) for name in baselines],
+        differences=[paired_difference(values[ours], values[name], name, sign, seed) for name in baselines],
     )
 
 
-def _difference(
+def paired_difference(
     ours: Mapping[str, float], theirs: Mapping[str, float], baseline: str, sign: int, seed: int
 ) -> Difference:
     shared = sorted(ours.keys() & theirs.keys())

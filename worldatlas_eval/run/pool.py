@@ -110,12 +110,16 @@ class Pool:
             self._idle.put(place)
 
     def each(
-        self, perform: Callable[[Work, Self], Done], work: Sequence[Work]
+        self, perform: Callable[[Work, Self], Done], work: Sequence[Work], meanwhile: Callable[[], None] = lambda: None
     ) -> Generator[tuple[Work, Done], None, None]:
-        """Each piece of work with its result, as it finishes. `perform` runs here, and may `call` a worker."""
+        """Each piece of work with its result, as it finishes. `perform` runs here, and may `call` a worker.
+
+        `meanwhile` runs on the caller's thread once the work is under way.
+        """
         threads = ThreadPoolExecutor(self.size + 1)  # one more, to hash the next rollout's files meanwhile
         try:
             pending = {threads.submit(perform, piece, self): piece for piece in work}
+            meanwhile()
             for future in as_completed(pending):
                 yield pending.pop(future), future.result()
         finally:

@@ -50,7 +50,7 @@ def _splat(points: Floats, colours: Array) -> bytes:
     canvas = np.zeros((height, width, 4), np.uint8)
     opaque = np.column_stack([colours[shown, ::-1], np.full(len(shown), 235)])
     canvas[v + np.array([0, 0, 1, 1]), u + np.array([0, 1, 0, 1])] = opaque[:, None]
-    return cv2.imencode(".png", canvas, [cv2.IMWRITE_PNG_COMPRESSION, 6])[1].tobytes()
+    return cv2.imencode(".png", canvas, [cv2.IMWRITE_PNG_COMPRESSION, 3])[1].tobytes()
 
 
 def _ply(points: Floats, colours: Array) -> bytes:

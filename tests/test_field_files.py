@@ -1,0 +1,211 @@
+"""Files as the field's tools write them give the clean score."""
+
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+from support import CLOSURE, GATE, QUICK, RECALL, SCENE, cli, decode, details, one, outcomes, raw, sidecars
+from vipe_files import write_vipe
+
+import worldatlas_eval as wa
+from worldatlas_eval.geometry.cameras import on_grid
+from worldatlas_eval.run.plan import Inputs, find_work
+
+
+@pytest.fixture
+def video(place):
+    return place("model", "palindrome_loop", "moves_objects")
+
+
+@pytest.fixture
+def clean(video):
+    return raw(video)
+
+
+@pytest.fixture
+def arrays(video, clean):
+    """Its sidecars, which are taken away."""
+    found = [np.load(sidecars(video) / f"{name}.npy") for name in ("poses_c2w", "intrinsics", "depth_metric")]
+    shutil.rmtree(video.parent / "annotations_vipe")
+    return found
+
+
+def as_frames(video, name="{}.png"):
+    (folder := video.with_suffix("")).mkdir()
+    for number, frame in enumerate(decode(video), 1):
+        Image.fromarray(frame).save(folder / name.format(number), quality=97, compress_level=1)
+    video.unlink()
+    return folder
+
+
+def scores(results, out, **options):
+    (record,) = wa.score(results, out=out, metrics=QUICK, **options).records()
+    return record.as_dict()
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("{}.png", 0.005), ("frame_v2_{:05d}.JPG", 0.03)])
+def test_a_folder_of_frames(video, clean, results, out, name, tolerance):
+    folder = as_frames(video, name)
+    assert "16 fps is assumed" in wa.check(results, metrics=[GATE]).notices[0]
+    for named in (results, folder):
+        assert scores(named, out, fps=1) == pytest.approx(clean, abs=tolerance)
+    assert wa.score(folder, out=out, metrics=QUICK, fps=1).computed == 0
+    shutil.copy(folder / name.format(2), folder / name.format(1))
+    assert wa.score(folder, out=out, metrics=[GATE], fps=1).computed == 1
+    (folder / name.format(30)).unlink()
+    assert "frames are missing between" in one(folder, GATE).reason.message
+
+
+def test_a_frame_that_links_elsewhere_is_not_drawn(video, results, out, tmp_path):
+    frame = as_frames(video) / "9.png"
+    frame.symlink_to(frame.rename(tmp_path / "private.png"))
+    scores(results, out, fps=1)
+    assert "symbolic link" in wa.report(out).notices[0] and not list(out.rglob("*.jpg"))
+
+
+def test_a_gif_even_if_its_writer_merged_equal_frames(video, clean, results, out):
+    frames = [Image.fromarray(frame) for frame in decode(video)]
+    frames[0].save(
+        gif := video.with_suffix(".gif"), save_all=True, append_images=[frames[0], *frames[2:]], duration=1000
+    )
+    assert find_work(results, Inputs()).models[0].rollouts[0].files.video == str(video)
+    video.unlink()
+    found = wa.analyze_memory_rollout(gif).video
+    assert (Image.open(gif).n_frames, found.frame_count, found.fps) == (60, 61, 1)
+    assert scores(results, out) == pytest.approx(clean, abs=0.06)
+    gif.write_bytes(gif.read_bytes()[:-9000])
+    assert one(gif, GATE).reason.code == "invalid_input"
+
+
+@pytest.mark.parametrize("tool", ["MegaSaM", "Depth Anything 3", "the same, camera-to-world"])
+def test_an_archive_of_poses_and_depth_at_a_smaller_size(video, clean, arrays, tool):
+    poses, cameras, depth = arrays
+    cameras = on_grid(cameras, (256, 144), (128, 72))
+    depth = np.array([cv2.resize(one, (128, 72), interpolation=cv2.INTER_NEAREST_EXACT) for one in depth])
+    if tool == "MegaSaM":
+        np.savez(video.with_suffix(".npz"), cam_c2w=poses, intrinsic=cameras[0], depths=depth)
+    else:
+        extrinsics = (np.linalg.inv(poses) if tool == "Depth Anything 3" else poses)[:, :3]
+        np.savez_compressed(
+            video.with_suffix(".npz"), extrinsics=extrinsics, intrinsics=cameras, depth=depth, conf=depth
+        )
+    assert raw(video) == pytest.approx(clean, abs=0.02)
+
+
+def test_poses_with_no_intrinsics(video, clean, results, out):
+    (sidecars(video) / "intrinsics.npy").unlink()
+    given, guessed = outcomes(video, fov=70), outcomes(video)
+    assert {name: found.raw for name, found in given.items()} == pytest.approx(clean, abs=1e-3)
+    assert {name: found.raw for name, found in guessed.items()} == pytest.approx(clean, abs=0.03)
+    assert [found[name].status for found in (given, guessed) for name in (GATE, CLOSURE)] == ["official"] * 3 + [
+        "experimental"
+    ]
+    assert details(guessed[CLOSURE])["estimated_fov_degrees"] == pytest.approx(70, abs=3)
+    assert one(video, CLOSURE, config="worldatlas").reason.code == "missing_intrinsics"
+    summary = wa.score(results, out=out, metrics=QUICK).summaries["model"]
+    assert summary.metrics[CLOSURE].mean is None and summary.provisional[CLOSURE].mean == guessed[CLOSURE].raw
+
+
+@pytest.mark.parametrize("inner", ["", "rgb"])
+def test_vipes_own_folder_as_results(video, clean, arrays, tmp_path, out, inner):
+    folder = write_vipe(video, *arrays, np.arange(61), tmp_path / "my_run")
+    (folder / "rgb").mkdir(exist_ok=True)
+    shutil.copy(video, folder / "rgb")
+    assert scores(folder / inner, out) == pytest.approx(clean, abs=0.01) and (out / "my_run").is_dir()
+
+
+@pytest.mark.parametrize("key", ["latents", "arr_0"])
+def test_latents_are_no_poses_and_poses_without_a_video_are_named(video, arrays, results, out, key):
+    np.savez(video.with_suffix(".npz"), **{key: np.zeros((16, 4, 8, 8))})
+    np.save(video.with_name("typo_poses.npy"), arrays[0]), np.savez(video.with_name("other.npz"), cam_c2w=arrays[0])
+    run = wa.score(results, out=out, metrics=[GATE], estimate_poses=True)
+    assert run.ok and run.records()[0].estimated_poses and "other.npz, typo_poses.npy" in run.notices[0]
+
+
+def test_sidecars_beside_a_links_target_under_the_links_stem(video, clean):
+    (video.parent.parent / "links").mkdir()
+    (link := video.parent.parent / "links" / video.name).symlink_to(video.rename(video.with_name("output.mp4")))
+    assert raw(link) == clean
+
+
+@pytest.mark.parametrize("methods", [("gt", "ours"), ("wan", "cosmos")])
+def test_scenes_that_are_taken_for_models_are_noticed(rendered, results, methods):
+    for seed in range(2):
+        (results / f"scene {seed}").mkdir(parents=True)
+        for method, behaviour in zip(methods, ("perfect", "forgets"), strict=True):
+            shutil.copy(rendered(behaviour=behaviour, seed=seed), results / f"scene {seed}" / f"{method}.mp4")
+    done = cli("check", results, "--metrics", RECALL)
+    assert done.returncode == 1 and "--pattern '{sample}/{model}.mp4'" in done.stdout
+    found = wa.check(results, metrics=[RECALL], pattern="{sample}/{model}.mp4")
+    assert found.ok and [(one.model, len(one.samples)) for one in found.models] == [
+        (name, 2) for name in sorted(methods)
+    ]
+
+
+def planned(results, **inputs):
+    return {
+        model.name: [
+            (one.sample.sample_id, one.sample.seed, one.sample.step, bool(one.files)) for one in model.rollouts
+        ]
+        for model in find_work(results, Inputs(**inputs)).models
+    }
+
+
+def test_seeds_and_steps_from_a_pattern_or_a_manifest(results, tmp_path):
+    expected = {f"run@{step}": [(f"a_seed{seed}", seed, step, True) for seed in (0, 1)] for step in (50, 100)}
+    rows = [{"sample_id": "a", "seed": seed, "step": step} for seed in (0, 1) for step in (50, 100)]
+    for row in rows:
+        for name in ("deep/run/ckpt-{step:05d}/a.s{seed}.MP4", "flat/run/a_seed{seed}_step{step}.mp4"):
+            (path := results / name.format(**row)).parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+    (full := tmp_path / "full.json").write_text(json.dumps(rows))
+    (plain := tmp_path / "plain.json").write_text('{"sample_id": "a"}')
+    for manifest in (None, plain, full):
+        assert (
+            planned(results / "deep", pattern="{model}/ckpt-{step}/{sample}.s{seed}.mp4", manifest=manifest) == expected
+        )
+    assert planned(results / "flat", manifest=full) == expected
+    for pattern, words in (
+        ("{sampel}/{sample}", "Did you mean 'sample'"),
+        ("../{sample}.mp4", "inside RESULTS"),
+        ("{sample}.avi", "fits"),
+    ):
+        with pytest.raises(wa.UsageError, match=words):
+            planned(results, pattern=pattern)
+
+
+BENCHMARK = """
+benchmark:
+  name: WorldAtlas
+  normalization:
+    memory_scene_f1: {method: linear, lower: 0.0, upper: 1.0, higher_is_better: true}
+    memory_half_life: null
+    brightness_consistency: {empirical_quantiles: [0.1, 0.9]}
+  metric_runtime:
+    other_suite: {batch: 4}
+    memory_return_gate: null
+    memory_loop:
+      max_scored_pairs: 12
+      dino_batch_size: 8
+      closure_weights: {mse: 0.1, dino: 0.6, ssim: 0.3}
+    memory_rendering_recovery: {texture_model: null, lightness_tau: 5}
+"""
+
+
+def test_worldatlass_own_config(tmp_path, caplog):
+    (path := tmp_path / "benchmark.yaml").write_text(BENCHMARK)
+    found, published = wa.load_config(path), vars(wa.load_config("worldatlas").settings)
+    changed = {key: value for key, value in vars(found.settings).items() if value != published[key]}
+    assert changed == {
+        "max_scored_pairs": 12,
+        "closure_weights": (0.6, 0.3, 0.1),
+        "texture_model": None,
+        "lightness_tau": 5,
+    }
+    assert list(found.normalization) == [SCENE] and "dino_batch_size" in caplog.text
+    path.write_text(BENCHMARK + "    memory_scene_f1: {min_gap_seconds: 3}\n")
+    with pytest.raises(wa.UsageError, match="min_gap_seconds is 3 for memory_scene_f1"):
+        wa.load_config(path)

@@ -1,0 +1,94 @@
+"""From a folder of photos to a kit, and back to scores."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import EVEN, FOLLOWING, STRICT, cli
+
+import worldatlas_eval as wa
+from worldatlas_eval.core.loops import CAMERA_PATHS, PROMPTS
+from worldatlas_eval.synthetic.behaviours import Rollout, true_poses
+
+
+@pytest.fixture
+def photos(tmp_path):
+    (tmp_path / "photos").mkdir()
+    for number in range(7):
+        Image.new("RGB", (40, 30), (number, 0, 0)).save(tmp_path / "photos" / f"my photo ({number}).JPG")
+    return tmp_path / "photos"
+
+
+def rows(kit):
+    return json.loads((kit / "manifest.json").read_text())["samples"]
+
+
+def test_images_get_the_loops_in_turn_with_all_that_a_script_needs(photos, out):
+    assert cli("prepare", photos, "--out", out).returncode == 0
+    assert [row["loop"] for row in rows(out)] == [*CAMERA_PATHS, "yaw_loop_360"]
+    row = rows(out)[4]
+    assert (row["video"], row["frames"], row["fps"]) == ("memory-square_loop-my_photo_4.mp4", 961, 16)
+    assert (out / row["image"]).read_bytes() == (photos / "my photo (4).JPG").read_bytes()
+    assert (out / row["prompt"]).read_text().strip() == PROMPTS["square_loop"]
+    expected = true_poses(Rollout("square_loop", frames=961))
+    expected[:, :3, 3] *= 2
+    np.testing.assert_allclose(np.load(out / row["commanded_poses"]), expected, atol=1e-9)
+    actions = json.loads((out / row["actions"]).read_text())
+    assert [actions[key][119:121] for key in ("keyboard_condition", "mouse_condition")] == [
+        [[1, 0, 0, 0], [0] * 4],
+        [[0, 0], [0, 0.75]],
+    ]
+    assert len(actions["frame_actions"]) == 961 and actions["frame_actions"][120] == {
+        "move": "none",
+        "view": "look_right",
+    }
+
+
+def test_check_lists_what_is_missing_and_the_kits_command_beats_a_submissions(photos, rendered, results, out, tmp_path):
+    kit = wa.prepare(photos, out=tmp_path / "kit", seconds=48, fps=2, loops="yaw_loop_180", seeds=2)
+    assert [(one.sample_id[-7:], one.seed) for one in kit.samples[:2]] == [("0_seed0", 0), ("0_seed1", 1)]
+    (results / "mine").mkdir(parents=True)
+    done = cli("check", results, "--manifest", kit.manifest)
+    assert done.returncode == 0 and all(sample.sample_id in done.stdout for sample in kit.samples)
+
+    stem = kit.samples[0].stem
+    shutil.copy(rendered(**EVEN), results / "mine" / f"{stem}.mp4")
+    np.save(results / "mine" / f"{stem}_commanded_poses.npy", true_poses(Rollout("dolly_loop", frames=97)))
+    run = wa.score(results, manifest=kit.manifest, out=out, metrics=[FOLLOWING, STRICT])
+    assert min(run.records()[0].as_dict().values()) > 0.9 and run.summaries["mine"].total == 14
+
+
+def test_an_existing_manifest_keeps_its_samples_and_finds_its_images(tmp_path, out):
+    (tmp_path / "pool" / "city").mkdir(parents=True)
+    Image.new("RGB", (8, 8)).save(tmp_path / "pool" / "city" / "memory_pool_002.png")
+    kit = wa.prepare(tmp_path / "pool", out=out, manifest="longseq_memory_60s_examples")
+    assert len(kit.samples) == 10 and "for 9 samples" in kit.notices[0]
+    (found,) = (row for row in rows(out) if row["image"])
+    assert (found["sample_id"], found["scene"]) == ("memory-dolly_loop-memory_pool_002", "city")
+
+
+def test_a_photo_that_is_stored_sideways_is_turned_upright(tmp_path, out):
+    (exif := Image.Exif())[0x0112] = 6
+    Image.new("RGB", (40, 30)).save(tmp_path / "phone.jpg", exif=exif)
+    wa.prepare(tmp_path, out=out)
+    wa.prepare(tmp_path, out=out)  # the kit's own images are no start images
+    assert [Image.open(out / row["image"]).size for row in rows(out)] == [(30, 40)]
+
+
+def test_nothing_is_overwritten_and_mistakes_are_named(photos, out):
+    wa.prepare(photos, out=out)
+    before = {path: path.read_bytes() for path in out.rglob("*.*")}
+    for options, words in (
+        ({"fps": 24}, "Choose a new folder"),
+        ({"loops": "dolly"}, "dolly_loop"),
+        ({"seconds": 0.1}, "frames"),
+        ({"seeds": 0}, "--seeds"),
+    ):
+        with pytest.raises(wa.UsageError, match=words):
+            wa.prepare(photos, out=out, **options)
+    (photos / "cut.png").write_bytes(b"\x89PNG")
+    with pytest.raises(wa.UsageError, match=r"cut\.png cannot be read"):
+        wa.prepare(photos, out=out)
+    assert {path: path.read_bytes() for path in out.rglob("*.*")} == before

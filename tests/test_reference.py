@@ -1,0 +1,168 @@
+"""Ground truth: the reference suite against scikit-image and torchmetrics, and --reference under memory_loop."""
+
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from skimage import metrics as skimage_metrics
+from support import EVEN, RECALL, cli, decode, encode
+
+import worldatlas_eval as wa
+
+
+@pytest.fixture
+def clips(rendered):
+    """The frames of a model that forgets, and of its ground truth."""
+    return [decode(rendered(behaviour=name)) for name in ("forgets", "perfect")]
+
+
+@pytest.fixture
+def scored(tmp_path, out):
+    def score(made, truth, metrics="psnr", rates=(10, 10), **options):
+        for name, frames, fps in zip(("model", "truth"), (made, truth), rates, strict=True):
+            (tmp_path / name).mkdir(exist_ok=True)
+            encode(tmp_path / name / "x.mkv", frames, "ffv1", "bgr0", fps=fps)
+        run = wa.score(
+            tmp_path / "model", suite="reference", reference=tmp_path / "truth", out=out, metrics=metrics, **options
+        )
+        return {name.removeprefix("reference_"): result for name, result in run.records()[0].metrics.items()}
+
+    return score
+
+
+def tensor(frames):
+    import torch
+
+    return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2).double() / 255
+
+
+def test_psnr_and_ssim_are_scikit_images_and_torchmetrics(clips, scored):
+    from torchmetrics.functional import image
+
+    truth = clips[1][25:37]
+    made = [cv2.GaussianBlur(frame, (0, 0), 1.0) for frame in clips[0][25:37]]
+    found = scored(made, truth, "psnr,ssim")
+    psnr = [skimage_metrics.peak_signal_noise_ratio(*pair) for pair in zip(truth, made, strict=True)]
+    options = {"channel_axis": 2, "gaussian_weights": True, "use_sample_covariance": False}
+    ssim = [skimage_metrics.structural_similarity(*pair, **options) for pair in zip(truth, made, strict=True)]
+    assert (found["psnr"].raw, found["ssim"].raw) == pytest.approx((np.mean(psnr), np.mean(ssim)), abs=1e-5)
+    assert found["psnr"].details["curve"]["values"] == pytest.approx(psnr, abs=1e-4)
+    assert found["ssim"].details["curve"]["seconds"] == pytest.approx(np.arange(12) / 10)
+    both = tensor(made), tensor(truth)
+    assert found["psnr"].raw == pytest.approx(image.peak_signal_noise_ratio(*both, 1.0, dim=(1, 2, 3)).item(), abs=1e-4)
+    # torchmetrics also counts the border, where it mirrors the frame.
+    whole, inner = image.structural_similarity_index_measure(*both, data_range=1.0, return_full_image=True)
+    assert found["ssim"].raw == pytest.approx(inner[..., 5:-5, 5:-5].mean().item(), abs=1e-5)
+    assert found["ssim"].raw == pytest.approx(whole.item(), abs=0.01)
+
+
+def test_lpips_is_torchmetrics_on_generated_weights(clips, scored, tmp_path):
+    import torch
+    from torchmetrics.functional.image.lpips import _LPIPS
+    from torchvision.models import alexnet
+
+    torch.manual_seed(0)
+    state = alexnet().features.state_dict(prefix="features.")
+    torch.save(state, tmp_path / "alexnet.pth")
+    theirs = _LPIPS(net="alex", pnet_rand=True).eval()
+    theirs.net.load_state_dict({key: state[f"features.{key.partition('.')[2]}"] for key in theirs.net.state_dict()})
+    made, truth = (frames[28:34] for frames in clips)
+    (tmp_path / "c.yaml").write_text("settings: {lpips_weights: alexnet.pth}")
+    found = scored(made, truth, "lpips", config=tmp_path / "c.yaml")["lpips"]
+    expected = theirs(tensor(made).float(), tensor(truth).float(), normalize=True).mean().item()
+    assert found.raw == pytest.approx(expected, rel=1e-4) and found.normalized == 1 - found.raw and expected > 0.01
+
+    (tmp_path / "alexnet.pth").write_bytes(b"other")
+    found = scored(made, truth, "lpips,psnr", config=tmp_path / "c.yaml")
+    assert found["lpips"].reason.code == "backend_unavailable" and found["psnr"].raw
+
+
+def test_dino_is_the_cosine_of_the_class_tokens(clips, scored, fp32):
+    from worldatlas_eval.networks.dino import DINO
+
+    made, truth = (frames[40:42] for frames in clips)
+    features = np.array(fp32.features(DINO, wa.load_config().settings, lambda frame: frame, made + truth))
+    features /= np.linalg.norm(features, axis=1, keepdims=True)
+    assert scored(made, truth, "dino", precision="fp32")["dino"].raw == pytest.approx(
+        (features[:2] * features[2:]).sum() / 2, abs=1e-5
+    )
+
+
+def test_revisits_alone_show_the_forgetting_and_the_aligned_measure_forgives_a_shift(clips, scored):
+    found = scored(*clips, "ssim,ssim_revisits,aligned,aligned_revisits", rates=(1, 1))
+    assert 0.4 < found["aligned"].raw < 0.6 < 1.5 * found["ssim"].raw
+    assert max(found["aligned_revisits"].raw, found["ssim_revisits"].raw) < 0.2
+    assert min(found["ssim_revisits"].details["curve"]["seconds"]) > 30
+    found = scored([np.roll(frame, 4, 1) for frame in clips[1][:20]], clips[1][:20], "ssim,aligned,aligned_revisits")
+    assert (
+        found["ssim"].raw < 0.4 and found["aligned"].raw > 0.9 and found["aligned_revisits"].reason.code == "no_revisit"
+    )
+
+
+def test_frames_are_paired_by_time(clips, scored):
+    truth, noise = clips[1][:41], clips[0][50:55]
+    for made, options in (
+        (truth[::2], {"rates": (5, 10)}),
+        (truth + noise, {}),
+        (noise + truth[5:], {"context_frames": 5}),
+        (truth[5:], {"context_frames": 5}),
+    ):
+        assert scored(made, truth, **options)["psnr"].raw == 100
+    assert scored(truth, truth[::2], rates=(10, 5))["psnr"].details["matched_by"] == "time"
+    assert scored(truth[:20], truth)["psnr"].reason.code == "short_video"
+    assert "--fps 10" in scored(truth, truth, rates=(16, 10))["psnr"].reason.message
+    assert scored(truth, truth, rates=(16, 10), fps=10)["psnr"].raw == 100
+
+
+def test_another_size_is_resized_and_recorded(clips, scored):
+    truth = clips[1][:4]
+    found = scored([frame.repeat(2, 0).repeat(2, 1) for frame in truth], truth)["psnr"]
+    assert (found.raw, found.details["resized_from"], found.details["size"]) == (100, [512, 288], [256, 144])
+
+
+def test_the_suite_is_ranked_reported_and_verified_against_one_ground_truth(rendered, results, out):
+    for name in ("perfect", "forgets", "relit"):
+        (results / name).mkdir(parents=True)
+        shutil.copy(rendered(behaviour=name), results / name / "x.mp4")
+    options = ("--suite", "reference", "--out", out, "--metrics", "psnr,ssim")
+    assert "--reference DIR" in cli("score", results, *options).stderr
+    assert cli("score", results, "--reference", results / "perfect", *options).returncode == 0
+    board = wa.leaderboard(out, rank_by="psnr")
+    assert {row.model for row in board.models} == {"forgets", "relit"} and board.models[0].metrics[
+        "reference_psnr"
+    ].raw_mean > 20
+    assert f"{board.models[0].metrics['reference_psnr'].raw_mean:.3f}" in wa.report(out).index.read_text()
+    assert wa.audit(out).cases["reference_ssim"] and wa.verify_audit(out).ok
+    cli("score", results / "relit", "--reference", results / "forgets", *options)
+    with pytest.raises(wa.UsageError, match="the reference video of x"):
+        wa.leaderboard(out)
+
+
+def test_under_memory_loop_it_supplies_the_revisits_and_is_the_ceiling(rendered, results, out):
+    for scene, models in {
+        "hall": {"gt": "perfect", "ours": "forgets", "lazy": "never_returns"},
+        "road": {"gt": "never_returns", "ours": "never_returns", "lazy": "frozen"},
+    }.items():
+        (results / scene).mkdir(parents=True)
+        for model, behaviour in models.items():
+            shutil.copy(
+                rendered("dolly_loop" if scene == "road" else "yaw_loop_180", behaviour, **EVEN),
+                results / scene / f"{model}.mp4",
+            )
+    options = {
+        "pattern": "{sample}/{model}.mp4",
+        "reference": results / "{sample}" / "gt.mp4",
+        "metrics": "recall,following",
+    }
+    run = wa.score(results, out=out, **options)
+    verdicts = {(record.model, record.sample_id): record.verdict for record in run.records()}
+    assert (verdicts["ours", "hall"], verdicts["lazy", "hall"], verdicts["ours", "road"]) == (
+        "forgot",
+        "disobeyed",
+        "no revisit",
+    )
+    assert run.records("ours")[0].metrics[RECALL].details["command_source"] == "reference"
+    board = wa.leaderboard(out)
+    assert {row.model for row in board.provisional} == {"ours", "lazy"} and board.provisional_ceiling.score > 0.95
+    assert "no revisit in 1 sample: road" in board.notes[-1] and "ceiling" in wa.report(out).index.read_text()
