@@ -16,8 +16,7 @@ from scipy.spatial.transform import Rotation, Slerp
 from validity import shown, table
 
 import worldatlas_eval as wa
-from worldatlas_eval.core.numbers import mean
-from worldatlas_eval.core.registry import title_of
+from worldatlas_eval.core.registry import metrics_of, title_of
 
 SOURCES = {
     "WorldMark": ("AlayaLab/WorldMark", "26f33a8", "docs/static/videos/examples/{}.mp4"),
@@ -42,7 +41,7 @@ CLIPS = {
 }
 GIM_SCENES = ("1st_30", "1st_34*", "1st_43", "1st_62", "3rd_178*", "3rd_195")
 GIM_METHODS = ("gt", "ours", "cam", "framepack", "ssm")
-RECALL = "memory_recall"
+RECALL, FOLLOWING = "memory_recall", "camera_following"
 SHOWN = [
     RECALL,
     *(
@@ -141,23 +140,45 @@ def clips(options):
     table("Clips", ["Source", "Clip", "Label", *map(title_of, options.metrics)], rows)
 
 
-def gim_world(options):
-    videos = [
-        placed(options, "GIM-World", f"{scene.rstrip('*')}/{method}", "gim")
-        for scene in GIM_SCENES
-        for method in GIM_METHODS
+def commanded(options):
+    """WorldMark's clips were all told to go out and back."""
+    names = [
+        (label, name) for (source, label), listed in CLIPS.items() for name in listed.split() if source == "WorldMark"
     ]
-    scores, rows = scored(options, videos[0].parent, metrics=[RECALL]), []
-    for scene in GIM_SCENES:
-        results = [scores[f"{stem(scene)}-{method}"][RECALL] for method in GIM_METHODS]
-        revisit = "yes" if results[0].details.get("outcome") == "returned" else "no"
-        rows.append([f"`{stem(scene)}`{' (set aside)' * scene.endswith('*')}", revisit, *(one.raw for one in results)])
-    means = [mean(row[column] for row in rows if row[1] == "yes") for column in range(2, 2 + len(GIM_METHODS))]
-    table(
-        "GIM-World",
-        ["Scene", "Revisit in `gt`", *(f"`{one}`" for one in GIM_METHODS)],
-        [*rows, ["Mean", "yes", *means]],
+    videos = [placed(options, "WorldMark", name, "worldmark") for _, name in names]
+    run = wa.score(
+        videos[0].parent, out=options.folder / "out-commanded", metrics=[RECALL, FOLLOWING], loop="out_and_back"
     )
+    records = {record.sample_id: record for record in run.records()}
+    rows = [
+        [f"`{stem(name)}`", label, *(one := records[stem(name)]).as_dict().values(), one.verdict]
+        for label, name in names
+    ]
+    table("With --loop out_and_back", ["Clip", "Label", "Recall", "Following", "Verdict"], rows)
+
+
+def gim_world(options):
+    for scene in GIM_SCENES:
+        for method in GIM_METHODS:
+            placed(options, "GIM-World", f"{scene.rstrip('*')}/{method}", "gim")
+    folder = options.folder / "results" / "gim"
+    inputs = {"pattern": "{sample}-{model}.mp4", "reference": folder / "{sample}-gt.mp4"}
+    run = wa.score(folder, out=options.folder / "out-gim", metrics=[RECALL, FOLLOWING], **inputs)
+    found = {(record.sample_id, record.model): record.metrics[RECALL].raw for record in run.records()}
+    rows = [[f"`{stem(scene)}`", *(found[stem(scene), method] for method in GIM_METHODS)] for scene in GIM_SCENES]
+    for name in (RECALL, FOLLOWING):
+        rows.append(
+            [f"Mean {title_of(name).lower()}", *(run.summaries[method].metrics[name].mean for method in GIM_METHODS)]
+        )
+    table("GIM-World, recall with --reference", ["Scene", *(f"`{one}`" for one in GIM_METHODS)], rows)
+
+    metrics = [name for name in metrics_of("reference") if "lpips" not in name]
+    run = wa.score(folder, suite="reference", out=options.folder / "out-reference", metrics=metrics, **inputs)
+    rows = [
+        [f"`{method}`", *(f"{run.summaries[method].metrics[name].raw_mean:.3f}" for name in metrics)]
+        for method in GIM_METHODS[1:]
+    ]
+    table("GIM-World, the reference suite", ["Method", *map(title_of, metrics)], rows)
 
 
 if __name__ == "__main__":
@@ -172,4 +193,5 @@ if __name__ == "__main__":
         "Sources", ["Source", "Repository on GitHub", "Commit"], [[name, *found[:2]] for name, found in SOURCES.items()]
     )
     clips(options)
+    commanded(options)
     gim_world(options)

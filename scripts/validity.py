@@ -13,12 +13,14 @@ import numpy as np
 import worldatlas_eval as wa
 from worldatlas_eval.core.loops import CAMERA_PATHS
 from worldatlas_eval.core.numbers import mean
-from worldatlas_eval.core.registry import title_of
+from worldatlas_eval.core.registry import metrics_of, title_of
 from worldatlas_eval.suites.memory_loop.suite import GATE, MEMORY_LOOP
 from worldatlas_eval.synthetic import Rollout, render_all
+from worldatlas_eval.synthetic.behaviours import views
 
 BEHAVIOURS = ("perfect", "fades", "relit", "forgets", "frozen", "never_returns")
-METRICS = list(wa.all_metrics())
+METRICS = [name for name in metrics_of("memory_loop") if not name.startswith(("keystroke", "camera"))]
+FOLLOWING, STRICT = "camera_following", "keystroke_strict_action_accuracy"
 RECALL, ALIGNED = "memory_recall", "memory_aligned_fidelity"
 # The second lap of the double turn truly remembers a room that changed at half-way.
 SINGLE_LOOPS = [loop for loop in CAMERA_PATHS if loop != "double_yaw_loop"]
@@ -94,15 +96,38 @@ def behaviours(study):
 
 
 def loops(study):
-    rows, agreeing = [], []
+    """Each sample's id names its loop, which is its command."""
+    metrics, scores = [RECALL, FOLLOWING, STRICT], {}
     for behaviour in ("perfect", "forgets", "frozen", "never_returns"):
-        posed, bare = (study.scores(study.rollouts(behaviour), [RECALL, GATE], bare) for bare in (False, True))
-        rows.append(
-            [behaviour, *(f"{a[RECALL].raw:.2f} / {b[RECALL].raw:.2f}" for a, b in zip(posed, bare, strict=True))]
-        )
-        agreeing += [a[GATE].raw == b[GATE].raw for a, b in zip(posed, bare, strict=True)]
-    table("Recall with poses / from the bare video", ["Behaviour", *CAMERA_PATHS], rows)
+        posed, bare = (study.scores(study.rollouts(behaviour), [*metrics, GATE], bare) for bare in (False, True))
+        scores[behaviour] = list(zip(posed, bare, strict=True))
+    rows = [
+        [title_of(name), behaviour, *(f"{a[name].raw:.2f} / {b[name].raw:.2f}" for a, b in pairs)]
+        for name in metrics
+        for behaviour, pairs in scores.items()
+    ]
+    table("With poses / from the bare video", ["Metric", "Behaviour", *CAMERA_PATHS], rows)
+    agreeing = [a[GATE].raw == b[GATE].raw for pairs in scores.values() for a, b in pairs]
     print(f"\nThe gate from estimated poses is that from true poses in {sum(agreeing)} of {len(agreeing)}.")
+
+
+def paces(study):
+    """Perfect rollouts, played on another timeline."""
+    times, scorer, rows = np.linspace(0, 1, SIZE["frames"]), wa.Scorer([RECALL, FOLLOWING]), {}
+    timelines = {
+        "starts 15% late, and hurries": (times - 0.15) / 0.85,
+        "runs 1.4 times too fast": 1.4 * times,
+        "starts slowly, and speeds up": times**1.6,
+        "runs 10% late, and so stops short": times - 0.1,
+        "does three quarters of it": 0.75 * times,
+    }
+    for rollout in study.rollouts("perfect"):
+        frames = np.array([picture for picture, _ in views(rollout)])
+        for name, shown in timelines.items():
+            played = frames[np.rint(shown.clip(0, 1) * (len(frames) - 1)).astype(int)]
+            found = scorer.score(played, rollout.fps, loop=rollout.loop).as_dict()
+            rows.setdefault(name, [name]).append(f"{found[RECALL]:.2f} / {found[FOLLOWING]:.2f}")
+    table("Recall / following, from the bare video", ["The model", *CAMERA_PATHS], rows.values())
 
 
 def changes(study):
@@ -135,10 +160,10 @@ def half_lives(study):
                 f"{min(found):.1f} to {max(found):.1f}",
             ]
         )
-    table("Recall's half-life, in seconds", ["Planted", "Rooms with one", "Median", "Range"], rows)
+    table("Recall's half-life, in seconds", ["True half-life", "Rooms with one", "Median", "Range"], rows)
 
 
-PARTS = {part.__name__: part for part in (behaviours, loops, changes, flaws, half_lives)}
+PARTS = {part.__name__: part for part in (behaviours, loops, paces, changes, flaws, half_lives)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
