@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from worldatlas_eval.core.metric import Score as Score
     from worldatlas_eval.core.network import Network as Network
     from worldatlas_eval.core.network import Weights as Weights
+    from worldatlas_eval.core.normalization import Normalization as Normalization
     from worldatlas_eval.core.registry import all_metrics as all_metrics
     from worldatlas_eval.core.registry import metric as metric
     from worldatlas_eval.core.registry import register as register
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "Gate": "core.suite",
     "Network": "core.network",
+    "Normalization": "core.normalization",
     "Score": "core.metric",
     "Scorer": "scorer.scorer",
     "Settings": "core.settings",
