@@ -6,6 +6,7 @@ settings:
   pose_convention: null
   trajectory_time: null
   crop: null
+  context_frames: 0
   estimate_intrinsics: true
   dino_weights: null
   texture_weights: null
@@ -84,7 +85,6 @@ settings:
   keystroke_rules: fitted
 
   # The reference suite
-  context_frames: 0
   sampled_frames: 64
 
 # A metric that is not named here keeps its own rule.

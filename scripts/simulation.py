@@ -20,10 +20,12 @@ def rates(scenes, seeds, failures, trials):
     """How often an interval holds the true difference, and how often any of six tests of equal models succeeds."""
     rng = np.random.default_rng([scenes, seeds])
     truth = (1 - LEAD) * scores(rng, rng.normal(1, 1, 400_000), 1, failures).mean()
-    ids = [f"scene{scene}_seed{seed}" for scene in range(scenes) for seed in range(seeds)]
+    clusters = {f"{scene}, seed {seed}": str(scene) for scene in range(scenes) for seed in range(seeds)}
 
     def difference(ours, theirs):
-        return paired_difference(*(dict(zip(ids, one.tolist(), strict=True)) for one in (ours, theirs)), "", 1, 0)
+        return paired_difference(
+            *(dict(zip(clusters, one.tolist(), strict=True)) for one in (ours, theirs)), clusters, "", 1, 0
+        )
 
     covered = differed = 0
     for _ in range(trials):

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import CONSISTENCY, FIDELITY, GATE, PROBE, QUICK, RENDERING, SCENE, rewrite, sidecars
+from support import CONSISTENCY, FIDELITY, GATE, PROBE, QUICK, RENDERING, SCENE, STRICT, rewrite, sidecars
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.outdir import OutDir
@@ -250,3 +250,23 @@ def test_a_smaller_manifest_keeps_a_copy_and_a_model_that_is_gone_is_named(
     notices = wa.score(results, out=out, metrics=QUICK, manifest=tmp_path / "one.jsonl").notices
     assert [path.read_bytes() for path in out.glob("model/superseded/*/scores.jsonl")] == [before]
     assert "4 earlier scores" in notices[-2] and str(out / "old") in notices[-1]
+
+
+def test_only_files_that_are_away_keep_their_scores(place, results, out):
+    def gate(**options):
+        run = wa.score(results, out=out, metrics=[GATE, STRICT], **options)
+        return run.records()[0].metrics[GATE].status, bool(run.alerts)
+
+    video = place()
+    assert gate() == ("official", False)
+    rewrite(sidecars(video) / "poses_c2w.npy", np.linalg.inv)
+    assert gate() == ("not_applicable", False)
+    shutil.rmtree(sidecars(video))
+    assert [gate(estimate_poses=True), gate()] == [("experimental", False), ("not_applicable", False)]
+
+
+def test_estimating_poses_is_in_the_key_of_the_published_keystrokes(video, rescore):
+    shutil.rmtree(sidecars(video))
+    assert [rescore("extends: worldatlas", metrics=[STRICT], estimate_poses=flag) for flag in (False, True)] == [
+        [STRICT]
+    ] * 2

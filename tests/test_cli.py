@@ -73,7 +73,9 @@ def test_without_weights_only_their_metrics_go_and_one_message_says_how_to_get_t
     assert done.stderr.count("--dino-weights") == 1
     (record,) = lines(out / "a" / "scores.jsonl")
     lost = {name: result["reason"]["code"] for name, result in record["metrics"].items() if result["raw"] is None}
-    assert lost == dict.fromkeys((FIDELITY, HALF_LIFE, CONSISTENCY), "backend_unavailable")
+    assert lost == dict.fromkeys((FIDELITY, HALF_LIFE, CONSISTENCY), "backend_unavailable") | {
+        "keystroke_natet": "no_motion"
+    }
 
 
 def test_a_manifest_gives_one_sorted_line_for_each_sample(place, results, out, tmp_path):

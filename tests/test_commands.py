@@ -12,6 +12,7 @@ from support import EVEN, FOLLOWING, RECALL, STRICT, cli, decode, details, encod
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.loops import CAMERA_PATHS
+from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.geometry.commands import Command, poses_of, revisits_of
 from worldatlas_eval.geometry.obedience import Obedience
 from worldatlas_eval.geometry.returns import Path
@@ -196,3 +197,17 @@ def test_each_sample_gets_a_verdict_in_the_leaderboard(bare, tmp_path, out):
     }
     assert "| Recall | Samples | Following |" in (out / "leaderboard.md").read_text()
     assert "Did you mean 'out_and_back'" in cli("score", murky, "--out", out, "--loop", "out-and-back").stderr
+
+
+def test_a_manifests_path_comes_before_a_command_that_the_submission_brings(bare):
+    video = bare(behaviour="frozen", name="x.mp4")
+    np.save(video.with_name("x_commanded_poses.npy"), np.tile(np.eye(4), (97, 1, 1)))
+    assert raw(video, [FOLLOWING, STRICT]) == {FOLLOWING: 1, STRICT: 1}
+    sample = Sample(sample_id="x", camera_path=CAMERA_PATHS["yaw_loop_180"])
+    assert raw(video, [FOLLOWING, STRICT], sample=sample) == {FOLLOWING: 0, STRICT: 0}
+
+
+def test_a_dip_that_recovers_is_not_the_onset_of_forgetting(rendered):
+    frames, other = (decode(rendered(behaviour=name, **EVEN)) for name in ("perfect", "forgets"))
+    found = wa.Scorer("recall").score(frames[:58] + other[58:63] + frames[63:], 2)
+    assert found.verdict == "remembered" and found.metrics[RECALL].details["forgetting_onset_frame"] is None

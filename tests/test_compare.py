@@ -131,3 +131,26 @@ def test_each_samples_memory_score_and_the_figures(out):
     )
     assert files == {path.name: path.read_bytes() for path in wa.export(out, figures=True).files}
     assert not (out / "superseded").exists() and not (out / "figures" / "superseded").exists()
+
+
+def test_an_incomplete_model_is_said_to_be_in_every_format(out):
+    (
+        plant_scores(out, "a", [0.1] * 2 + [0.9] * 8),
+        plant_scores(out, "b", [0.5] * 10),
+        plant_scores(out, "few", [0.2] * 2),
+    )
+    printed = {
+        form: cli("compare", "a", "b", "few", "--out", out, "--format", form).stdout
+        for form in ("table", "latex", "csv")
+    }
+    assert "few on 2" in printed["table"] and "few on 2" in printed["latex"] and "n=10" in printed["latex"]
+    rows = pd.read_csv(io.StringIO(printed["csv"]))
+    assert list(rows.model_mean - rows.baseline_mean) == pytest.approx(list(rows.difference))
+
+
+def test_models_that_were_run_with_other_seeds_are_paired_by_scene(out):
+    for name, seeds, lead in (("a", (0, 1), 0.1), ("b", (42,), 0)):
+        rows = [replace(record(n, n / 10 + lead), sample_id=f"s{n}_Seed{seed}") for n in range(7) for seed in seeds]
+        plant(out, name, rows)
+    (found,) = wa.compare("a", "b", out=out, metrics="score").metrics[0].differences
+    assert (found.clusters, found.difference, found.verdict) == (7, pytest.approx(0.1), "better")

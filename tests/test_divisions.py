@@ -130,3 +130,35 @@ def test_seeds_of_one_scene_are_one_cluster(out):
         found.append(wa.leaderboard(out).models[0])
     assert found[1].score_interval == pytest.approx(found[0].score_interval)
     assert (found[1].versus_next.p_value, found[1].versus_next.shared_clusters) == (0.25, 3)
+
+
+def test_an_old_manifest_does_not_rule_models_that_were_scored_without_one(out):
+    plant(out, "withdrawn", [filmed(number, 0.3) for number in (7, 8, 9)], manifest_order=1)
+    plant(out, "a", [filmed(0, 0.9)]), plant(out, "b", [filmed(0, 0.5)])
+    assert standings(wa.leaderboard(out)) == [("a", 0.9, 1), ("b", 0.5, 1), ("withdrawn", 0, 1)]
+
+
+def test_the_reference_is_the_ceiling_of_every_duration_and_is_ranked_in_none(out):
+    plant(out, "a-30s", [filmed(0, 0.5)]), plant(out, "truth", [filmed(0, 0.9)], is_reference=True)
+    (board,) = wa.leaderboard(out).every_duration
+    assert (standings(board), board.ceiling.score) == ([("a-30s", 0.5, 1)], 0.9)
+
+
+def test_a_model_with_nothing_measured_heads_no_ranking(rendered, results, out):
+    for name, content in (("bare", rendered().read_bytes()), ("junk", b"no video")):
+        (results / name).mkdir(parents=True)
+        (results / name / "x.mp4").write_bytes(content)
+    wa.score(results, out=out, metrics="recall")
+    board = wa.leaderboard(out)
+    assert not board.models and [(row.rank, row.model) for row in board.provisional] == [(1, "bare"), (2, "junk")]
+    (out / "junk" / "scores.jsonl").write_text("")
+    assert "is empty" in cli("leaderboard", out).stderr
+
+
+def test_score_ranks_a_model_under_each_of_its_durations(place, results, out):
+    for model, behaviour, stems in (("both", "perfect", ("1", "30s_1")), ("short", "frozen", ("30s_1",))):
+        for seed, stem in enumerate(stems):
+            video = place(model, behaviour=behaviour, seed=seed)
+            (results / model / f"memory_pool_{stem}.mp4").symlink_to(video.rename(video.with_suffix(".kept")))
+    table = cli("score", results, "--out", out, "--metrics", GATE).stdout.partition("sample, 30s")[2]
+    assert "1 both" in table and "2 short" in table

@@ -11,7 +11,9 @@ from support import CLOSURE, GATE, QUICK, RECALL, SCENE, cli, decode, details, o
 from vipe_files import write_vipe
 
 import worldatlas_eval as wa
+from worldatlas_eval.core.manifest import load_manifest
 from worldatlas_eval.geometry.cameras import on_grid
+from worldatlas_eval.readers.stills import Gif
 from worldatlas_eval.run.plan import Inputs, find_work
 
 
@@ -209,3 +211,24 @@ def test_worldatlass_own_config(tmp_path, caplog):
     path.write_text(BENCHMARK + "    memory_scene_f1: {min_gap_seconds: 3}\n")
     with pytest.raises(wa.UsageError, match="min_gap_seconds is 3 for memory_scene_f1"):
         wa.load_config(path)
+
+
+@pytest.mark.parametrize("rate", [8, 16, 24, 30])
+def test_a_gifs_merged_frames_are_counted_at_any_usual_rate(tmp_path, rate):
+    pictures = [Image.new("L", (8, 8), level) for level in [0] * 48 + list(range(1, 41))]
+    pictures[0].save(tmp_path / "a.gif", save_all=True, append_images=pictures[1:], duration=1000 // rate)
+    assert Gif(tmp_path / "a.gif", rate, lambda: None).frame_count == 88
+    guessed = Gif(tmp_path / "a.gif", None, lambda: None)
+    assert guessed.frame_count == 88 or not guessed.count_is_sure
+
+
+def test_seeds_as_people_name_them(results, tmp_path):
+    (results / "m").mkdir(parents=True)
+    for name in ("a_17", "b_99"):
+        (results / "m" / f"{name}.mp4").touch()
+    (path := tmp_path / "m.json").write_text('[{"sample_id": "a"}, {"sample_id": "b"}]')
+    expected = {"m": [("a_seed17", 17, None, True), ("b_seed99", 99, None, True)]}
+    assert planned(results, pattern="{model}/{sample}_{seed}", manifest=path) == expected
+    assert list(planned(results, pattern="{model}/{sample}_{step}")) == ["m@17", "m@99"]
+    path.write_text(json.dumps([{"sample_id": f"{scene}_{seed}", "seed": seed} for scene in "ab" for seed in (17, 99)]))
+    assert [one.cluster_name for one in load_manifest(path)] == ["a", "a", "b", "b"]

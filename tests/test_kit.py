@@ -47,7 +47,7 @@ def test_images_get_the_loops_in_turn_with_all_that_a_script_needs(photos, out):
 
 
 def test_check_lists_what_is_missing_and_the_kits_command_beats_a_submissions(photos, rendered, results, out, tmp_path):
-    kit = wa.prepare(photos, out=tmp_path / "kit", seconds=48, fps=2, loops="yaw_loop_180", seeds=2)
+    kit = wa.prepare(photos, out=tmp_path / "kit", seconds=48, fps=4, loops="yaw_loop_180", seeds=2)
     assert [(one.sample_id[-7:], one.seed) for one in kit.samples[:2]] == [("0_seed0", 0), ("0_seed1", 1)]
     (results / "mine").mkdir(parents=True)
     done = cli("check", results, "--manifest", kit.manifest)
@@ -92,3 +92,10 @@ def test_nothing_is_overwritten_and_mistakes_are_named(photos, out):
     with pytest.raises(wa.UsageError, match=r"cut\.png cannot be read"):
         wa.prepare(photos, out=out)
     assert {path: path.read_bytes() for path in out.rglob("*.*")} == before
+
+
+def test_every_photo_keeps_its_own_file(tmp_path, out):
+    for number in (1, 2):
+        Image.new("RGB", (8, 8), (number, 0, 0)).save(tmp_path / f"city_seed{number}.png")
+    wa.prepare(tmp_path, out=out, loops="dolly_loop")
+    assert [Image.open(out / row["image"]).getpixel((0, 0))[0] for row in rows(out)] == [1, 2]

@@ -36,6 +36,7 @@ def test_what_is_no_rollout_is_passed_over(results):
         (["teaser"], ["memory-dolly_loop-1"]),
         (["memory-dolly_loop-1"], ["memory-dolly_loop-1"]),
         (["x"], ["x", "y"]),
+        (["memory-notes"], ["x"]),
         (["x", "y", "z"], ["x", "y"]),
     ],
 )
@@ -117,3 +118,9 @@ def test_a_named_vipe_folder_serves_one_model_only(place, results, out, tmp_path
         found(results, vipe_results=vipe)
     work = find_work(results, Inputs(vipe_results=vipe.parent))
     assert [model.places.vipe_results for model in work.models] == [str(vipe), None] and "for b in" in work.notices[0]
+
+
+def test_which_folders_of_pictures_are_rollouts(results):
+    folders = ("ocean_depths", "gas_mask", "room", "room_depth", "start_frames", "clip_frames")
+    touch(results, "m/clip.mp4", *(f"m/{name}/{number}.png" for name in folders for number in range(2)))
+    assert found(results) == {"m": ["clip", "gas_mask", "ocean_depths", "room"]}

@@ -107,9 +107,12 @@ def test_frames_are_paired_by_time(clips, scored):
         (truth + noise, {}),
         (noise + truth[5:], {"context_frames": 5}),
         (truth[5:], {"context_frames": 5}),
+        (truth[:-4], {"context_frames": 5}),
     ):
         assert scored(made, truth, **options)["psnr"].raw == 100
     assert scored(truth, truth[::2], rates=(10, 5))["psnr"].details["matched_by"] == "time"
+    assert scored(truth[:1] * 3, truth, rates=(1, 20))["psnr"].reason.code == "too_few_frames"
+    assert scored(noise + truth[5:-2], truth, context_frames=5)["psnr"].reason.code == "ambiguous_input"
     assert scored(truth[:20], truth)["psnr"].reason.code == "short_video"
     assert "--fps 10" in scored(truth, truth, rates=(16, 10))["psnr"].reason.message
     assert scored(truth, truth, rates=(16, 10), fps=10)["psnr"].raw == 100
@@ -133,6 +136,8 @@ def test_the_suite_is_ranked_reported_and_verified_against_one_ground_truth(rend
         "reference_psnr"
     ].raw_mean > 20
     assert f"{board.models[0].metrics['reference_psnr'].raw_mean:.3f}" in wa.report(out).index.read_text()
+    lead = board.models[0].metrics["reference_psnr"].raw_mean - board.models[1].metrics["reference_psnr"].raw_mean
+    assert f"by {lead:.2f}" in (out / "leaderboard.md").read_text()
     assert wa.audit(out).cases["reference_ssim"] and wa.verify_audit(out).ok
     cli("score", results / "relit", "--reference", results / "forgets", *options)
     with pytest.raises(wa.UsageError, match="the reference video of x"):
@@ -165,4 +170,11 @@ def test_under_memory_loop_it_supplies_the_revisits_and_is_the_ceiling(rendered,
     assert run.records("ours")[0].metrics[RECALL].details["command_source"] == "reference"
     board = wa.leaderboard(out)
     assert {row.model for row in board.provisional} == {"ours", "lazy"} and board.provisional_ceiling.score > 0.95
+    assert board.provisional_ceiling.model == "gt"
     assert "no revisit in 1 sample: road" in board.notes[-1] and "ceiling" in wa.report(out).index.read_text()
+
+
+def test_memory_loop_allows_for_context_frames_too(rendered):
+    frames = decode(rendered(**EVEN))
+    found = wa.Scorer("recall,following", context_frames=15).score(frames[15:], 2, reference=frames).as_dict()
+    assert found["camera_following"] > 0.9 and found[RECALL] > 0.6

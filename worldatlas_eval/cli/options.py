@@ -47,7 +47,7 @@ ContextFrames = Annotated[
     int | None,
     Option(
         metavar="N",
-        help="The reference suite skips the first N frames, which the model was given.",
+        help="The reference's first N frames were given to the model.",
         rich_help_panel=INPUT,
     ),
 ]

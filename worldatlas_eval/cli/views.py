@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,8 +15,7 @@ from worldatlas_eval.core.config import load_config
 from worldatlas_eval.core.errors import ReasonCode, UsageError, unknown_name
 from worldatlas_eval.core.numbers import number
 from worldatlas_eval.core.outdir import AUDIT_FILE, DEFAULT_OUT
-from worldatlas_eval.core.reasons import HARMLESS, REASONS
-from worldatlas_eval.core.records import Summary
+from worldatlas_eval.core.reasons import HARMLESS, REASONS, SELF_EVIDENT
 from worldatlas_eval.core.registry import all_networks, all_suites, metrics_of, suite_named, title_of
 from worldatlas_eval.core.words import count, some
 from worldatlas_eval.results import tables
@@ -38,7 +37,6 @@ if TYPE_CHECKING:
 
 FAILURES_SHOWN = 10
 MISSING_SHOWN = 30
-_NEEDS_NO_EXAMPLE = ("missing_poses", "missing_depth", "missing_actions")
 
 
 def _show(listed: Iterable[TextTable]) -> None:
@@ -66,7 +64,7 @@ def _show_problems(
         write(f"\n{videos}: {words.meaning} ({code})", "red" if failure else "yellow")
         write(f"  Not measured: {some(titles, 5)}", "dim")
         messages = list(dict.fromkeys(problem.message for problem in listed))
-        shown = FAILURES_SHOWN if failure else absent_shown or int(code not in _NEEDS_NO_EXAMPLE)
+        shown = FAILURES_SHOWN if failure else absent_shown or int(code not in SELF_EVIDENT)
         for message in messages[:shown]:
             write(f"  {message}", "")
         if len(messages) > shown > 0:
@@ -90,13 +88,13 @@ def show_metrics() -> None:
             say(f"  {metric.description}\n  Backend: {backends}. Needs: {', '.join([*metric.needs, *networks])}.")
 
 
-def _show_scores(summaries: Mapping[str, Summary], details: bool) -> None:
-    if details and summaries:
+def _show_scores(run: ScoreRun, details: bool) -> None:
+    if details and (summaries := run.summaries):
         suite = suite_named(next(iter(summaries.values())).suite)
         _show(tables.means(suite, {name: one.metrics for name, one in summaries.items()}))
         estimated = {name: one.provisional for name, one in summaries.items() if one.provisional}
         _show(tables.means(suite, estimated, "provisional "))
-    _show(overview(summaries))
+    _show(overview(run.every_duration))
     sys.stdout.flush()
 
 
@@ -107,7 +105,7 @@ def _command(name: str, out: Path) -> str:
 
 
 def show_run(run: ScoreRun, details: bool) -> None:
-    _show_scores(run.summaries, details)
+    _show_scores(run, details)
     _show_problems(run.problems, run.notices, tell, alerts=run.alerts)
     say(f"\nScored {count(run.computed, 'rollout')}, and reused {run.reused} from the cache.")
     if run.summaries:
@@ -149,9 +147,9 @@ def show_check(check: Check) -> None:
         samples = model.samples
         broken = sum(any(problem.is_failure for problem in sample.problems) for sample in samples)
         absent = sum(any(problem.code == "missing_video" for problem in sample.problems) for sample in samples)
-        counts = (len(samples), sum(not sample.problems for sample in samples), absent, broken)
+        counts = (len(samples), sum(bool(sample.ready) for sample in samples), absent, broken)
         rows.append([model.model, *map(str, counts), str(len(model.unmatched_videos))])
-    show_table("Samples", ["Model", "Expected", "Complete", "No video", "Broken", "Unmatched videos"], rows)
+    show_table("Samples", ["Model", "Expected", "Can be scored", "No video", "Broken", "Unmatched videos"], rows)
 
     # Samples that can get the same metrics share a line, which keeps 480 of them readable.
     groups: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
@@ -176,7 +174,11 @@ def show_check(check: Check) -> None:
         absent_shown=3,
         alerts=check.alerts,
     )
-    say("\nNothing is broken." if check.ok else "\nSome input is broken. --json lists every sample.")
+    lacking = sum(problem.code == "missing_video" for problem in check.problems)
+    sound = "Nothing is broken" + (
+        f", but {count(lacking, 'video')} {'is' if lacking == 1 else 'are'} missing." if lacking else "."
+    )
+    say(f"\n{sound}" if check.ok else "\nSome input is broken. --json lists every sample.")
 
 
 def _ready(ready: Sequence[str], asked: Sequence[str]) -> str:
@@ -232,7 +234,7 @@ def show_demo(behaviours: Sequence[str], run: ScoreRun, report: Report, details:
 
     say("\nEach imaginary model was told to look or walk away from a rendered room, and come back.")
     say("\n".join(f"  {name} {BEHAVIOURS[name]}." for name in behaviours))
-    _show_scores(run.summaries, details)
+    _show_scores(run, details)
     _show_problems([problem for problem in run.problems if problem.is_failure], run.notices, tell, alerts=run.alerts)
     say(f"\nThe start images, the kit, the videos and their scores are in {run.out.parent}")
     show_report(report)

@@ -36,7 +36,7 @@ def load_manifest(source: str | Path, suite: str = DEFAULT_SUITE) -> list[Sample
     if not rows:
         found = f" It has: {', '.join(sorted(other_suites))}." if other_suites else ""
         raise UsageError(f"{path}: no samples of the suite {suite}.{found}")
-    samples = _told_apart([sample for _, sample in rows])
+    samples = _clustered(_told_apart([sample for _, sample in rows]))
     first_at: dict[tuple[str, str, int | None], str] = {}
     for (where, _), sample in zip(rows, samples, strict=True):
         for key, name, step in (("sample_id", sample.sample_id, sample.step), ("prediction_stem", sample.stem, None)):
@@ -60,6 +60,19 @@ def _told_apart(samples: list[Sample]) -> list[Sample]:
         return msgspec.structs.replace(sample, sample_id=name, prediction_stem=sample.prediction_stem or stem)
 
     return list(map(apart, samples))
+
+
+def _clustered(samples: list[Sample]) -> list[Sample]:
+    """Ids such as a_0, a_1, b_0 and b_1 that end in their seed. If no seed recurs, it may just be a row number."""
+    scenes = {
+        sample.sample_id: found[1]
+        for sample in samples
+        if sample.seed is not None and (found := re.fullmatch(rf"(.+)[-_.]s?0*{sample.seed}", sample.sample_id))
+    }
+    seeds = [sample.seed for sample in samples if sample.seed is not None]
+    if len(set(seeds)) == len(seeds) or any(one.seed is not None and one.sample_id not in scenes for one in samples):
+        return samples
+    return [msgspec.structs.replace(one, cluster=one.cluster or scenes.get(one.sample_id)) for one in samples]
 
 
 def _rows(path: Path) -> Iterator[tuple[str, object]]:

@@ -20,7 +20,7 @@ REASONS: dict[ReasonCode, Words] = {
     ),
     "missing_poses": Words(
         "The video came with no camera poses.",
-        "Recall needs none. For the other metrics, run ViPE on the video, or add --estimate-poses.",
+        "Recall does not need them. For WorldAtlas's metrics, estimate them with ViPE, or add --estimate-poses.",
     ),
     "missing_intrinsics": Words(
         "The poses came with no camera intrinsics.", "Save them beside the poses, or add --fov."
@@ -28,7 +28,8 @@ REASONS: dict[ReasonCode, Words] = {
     "missing_depth": Words("The video came with no depth.", "Run ViPE on the video, which saves depth with its poses."),
     "missing_actions": Words(
         "Nothing says how the camera was told to move.",
-        "To tell a model that disobeyed from one that forgot, add --loop NAME, or save its commanded poses.",
+        "To tell a model that disobeyed from one that forgot, add --loop out_and_back if it was told to "
+        "retrace its path, or save its commanded poses beside it.",
     ),
     "missing_reference": Words(
         "There is no reference video to compare it with.", "Add one of the same name to --reference."
@@ -73,3 +74,5 @@ REASONS: dict[ReasonCode, Words] = {
 }
 # These say something about the video, and are no gap in its scores.
 HARMLESS: frozenset[ReasonCode] = frozenset({"no_decay", "no_motion"})
+# The words above say all that these messages do.
+SELF_EVIDENT: frozenset[ReasonCode] = frozenset({"missing_poses", "missing_depth", "missing_actions", "no_motion"})

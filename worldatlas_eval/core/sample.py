@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 DEFAULT_SUITE = "memory_loop"
-SEED_IN_NAME = re.compile(r"(?:^|[-_.])seed[-_=]?(\d{1,18})(?![^\W_])")
+SEED_IN_NAME = re.compile(r"(?:^|[-_.])seed[-_=]?(\d{1,20})(?![^\W_])", re.IGNORECASE)
 CLOUD_KEYS = ("observation_point_cloud_path", "revisit_point_cloud_path")
 
 
@@ -26,17 +26,22 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     observation_point_cloud_path: str | None = None
     revisit_point_cloud_path: str | None = None
     duration_bucket: str | None = None
-    seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
-    step: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None  # of training
+    seed: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    step: Annotated[int, msgspec.Meta(ge=0)] | None = None  # of training
+    cluster: str | None = None  # shared by the seeds of one scene, where their ids do not show it
 
     @property
     def stem(self) -> str:
         return self.prediction_stem or self.sample_id
 
+    @property
+    def cluster_name(self) -> str:
+        return self.cluster or cluster_of(self.sample_id)
+
 
 def cluster_of(sample_id: str) -> str:
     """The id without its seed. Seeds of one scene are not independent, so intervals and tests take them together."""
-    return SEED_IN_NAME.sub("", sample_id) if "seed" in sample_id else sample_id
+    return SEED_IN_NAME.sub("", sample_id) if "seed" in sample_id.lower() else sample_id
 
 
 def variant_name(name: str, seed: int | None = None, step: int | None = None) -> str:

@@ -26,6 +26,7 @@ class Settings:
     pose_convention: Literal["c2w", "w2c"] | None
     trajectory_time: Literal["seconds", "frames"] | None
     crop: Crop | None
+    context_frames: Annotated[int, Meta(ge=0, le=200_000)]
     ignore_overlays: bool
     refuse_wrong_tracks: bool
     refuse_short_videos: bool

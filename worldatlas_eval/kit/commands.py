@@ -24,6 +24,7 @@ def command_files(steps: Sequence[str], frame_count: int, fps: float) -> dict[st
 
     actions = {
         "fps": fps,
+        "spans_video": True,
         "camera_path": steps,
         "frame_actions": [
             {"move": label(row[:4], KEYS[:4]), "view": label(row[4:], KEYS[4:])} for row in keys.tolist()

@@ -63,11 +63,12 @@ def prepare(
             notices.append(f"No start image was found for {count(len(lacking), 'sample')}: {some(lacking)}")
 
     files: dict[str, bytes | Path] = {"README.md": Path(__file__).with_name("README.template.md").read_bytes()}
-    samples, listed = [], []
+    samples, listed, names = [], [], dict[Path, str]()
     for row, image in pairs:
         length = seconds or stated_seconds(row) or USUAL_SECONDS
         row = replace(row := completed(row), camera_path=steps_of(row), duration_bucket=f"{length:g}s")
-        picture = f"images/{cluster_of(row.stem)}{upright(image)[1]}" if image else None
+        # A scene's seeds share one image.
+        picture = f"images/{names.setdefault(image, row.stem)}{upright(image)[1]}" if image else None
         files |= {picture: image} if picture and image else {}
         for sample in _seeded(row, seeds):
             samples.append(sample)

@@ -51,6 +51,8 @@ def report(
     options = PoolOptions("cpu", workers=workers)
     folder = OutDir(out)
     stored = store.read_models(folder.path)
+    older_ceilings = [model.name for model in stored if model.summary.is_reference][:-1]
+    stored = [model for model in stored if model.name not in older_ceilings]
     filmed = [models] if isinstance(models, str) else list(models)
     named = {samples} if isinstance(samples, str) else set(samples)
     _require_valid(stored, pictures, named, ply)
@@ -115,7 +117,9 @@ def _require_filmable(
     if video and not samples:
         raise UsageError("--video films the samples named with --sample. Name at least one.")
     if video and not models[0].suite.film:
-        raise UsageError(f"--video shows revisits, which the suite {models[0].suite.name} does not find.")
+        raise UsageError(
+            f"--video films a model's own revisits. Use it on scores of memory_loop, not of {models[0].suite.name}."
+        )
 
 
 def _require_valid(models: Sequence[store.StoredModel], pictures: str, samples: set[str], ply: bool) -> None:

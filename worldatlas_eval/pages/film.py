@@ -14,6 +14,7 @@ from worldatlas_eval.core.arrays import Image
 from worldatlas_eval.core.sample_page import SHOTS_PER_SECOND, Shot
 
 MAKER = "Made by wa-eval"
+LEGEND = "Red: changed. Grey: an overlay, ignored."
 CAPTION_HEIGHT, GUTTER = 24, 4
 MOST_COLUMNS = 4
 # Some players and chat programs stumble over very low frame rates.
@@ -47,7 +48,8 @@ def shared_film(models: Mapping[str, Sequence[Shot]]) -> bytes:
     def frame(time: float) -> Image:
         cells = [column(name, time) for name in models]
         cells += [np.zeros_like(cells[0])] * (-len(cells) % columns)
-        return np.vstack([np.hstack(cells[start : start + columns]) for start in range(0, len(cells), columns)])
+        rows = [np.hstack(cells[start : start + columns]) for start in range(0, len(cells), columns)]
+        return np.vstack([*rows, _caption(LEGEND, rows[0].shape[1])])
 
     frames = map(frame, np.quantile(times, np.linspace(0, 1, count)))
     return _encoded((one for one in frames for _ in range(SHARED_FPS // SHOTS_PER_SECOND)), SHARED_FPS)

@@ -1,5 +1,6 @@
 """From results to HTML."""
 
+import itertools
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -10,12 +11,11 @@ from markupsafe import Markup
 
 from worldatlas_eval.core.outdir import short_hash
 from worldatlas_eval.core.problems import Problem, problems_of
-from worldatlas_eval.core.reasons import REASONS
-from worldatlas_eval.core.registry import all_metrics
+from worldatlas_eval.core.reasons import REASONS, SELF_EVIDENT
+from worldatlas_eval.core.registry import all_metrics, title_of
 from worldatlas_eval.core.sample_page import SamplePage
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.core.version import __version__
-from worldatlas_eval.core.words import count
 from worldatlas_eval.pages.rollouts import STATUSES, ShownRollout, model_folder
 from worldatlas_eval.panels.html import environment
 from worldatlas_eval.results import tables
@@ -25,6 +25,7 @@ HERE = Path(__file__).parent
 _HELPERS = {
     "CAUSES": CAUSES,
     "REASONS": REASONS,
+    "SELF_EVIDENT": SELF_EVIDENT,
     "STATUSES": STATUSES,
     "version": __version__,
     "model_folder": model_folder,
@@ -95,6 +96,7 @@ def _plain_sentence(rollout: ShownRollout, explanations: dict[str, str], problem
         return f"Its {rollout.suite.title.lower()} score is {rollout.score:.2f}."
     measured = len(rollout.record.as_dict())
     if not problems:
-        return f"It was scored on {count(measured, 'metric')}."
+        scores = (f"{title_of(name)} {rollout.shown_score(name):.2f}" for name in rollout.record.metrics)
+        return f"It scored {', '.join(itertools.islice(scores, 3))}."
     meaning = REASONS[max(problems, key=lambda problem: (problem.is_failure, len(problem.metrics))).code].meaning
     return f"It was {'only partly' if measured else 'not'} scored: {meaning[0].lower()}{meaning[1:]}"

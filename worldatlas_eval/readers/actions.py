@@ -29,7 +29,7 @@ def read_payload(files: RolloutFiles) -> dict[str, Any]:
     return payload if isinstance(payload, dict) else {"actions": payload}
 
 
-def read_timeline(files: RolloutFiles) -> Timeline | None:
+def read_timeline(files: RolloutFiles, frame_count: int) -> Timeline | None:
     payload, path = read_payload(files), Path(files.actions or "")
 
     def listed(key: str) -> list[Any]:
@@ -37,20 +37,28 @@ def read_timeline(files: RolloutFiles) -> Timeline | None:
             raise invalid(path, f"`{key}` must be a list.")
         return value
 
+    def frames_each(rows: int) -> float:
+        """A kit's rows span the video, whatever rate the model generated at."""
+        return (
+            (frame_count - 1) / (rows - 1) if payload.get("spans_video") is True and min(rows, frame_count) > 1 else 1
+        )
+
     if steps := listed("frame_actions"):
-        return Timeline(steps, 1)
+        return Timeline(steps, frames_each(len(steps)))
     if steps := listed("actions"):
         return Timeline(steps, _frames_per_action(payload.get("frames_per_action"), path))
     devices = [listed("keyboard_condition"), listed("mouse_condition")]
     if length := max(map(len, devices)):
         held = [rows or [[]] for rows in devices]
-        return Timeline([[rows[min(frame, len(rows) - 1)] for rows in held] for frame in range(length)], 1, True)
+        return Timeline(
+            [[rows[min(frame, len(rows) - 1)] for rows in held] for frame in range(length)], frames_each(length), True
+        )
     return None
 
 
 def first_run_share(files: RolloutFiles, sample: Sample, frame_count: int) -> tuple[float, str]:
     """The share of the timeline that its first run of equal actions covers, and where the actions came from."""
-    if timeline := read_timeline(files):
+    if timeline := read_timeline(files, frame_count):
         return _share(timeline, frame_count), "action_file"
     if steps := steps_of(sample):
         return _share(Timeline(list(steps)), frame_count), "camera_path" if sample.camera_path else "loop"

@@ -43,10 +43,15 @@ class Commands:
         self._files, self._sample, self._frame_count = files, sample, frame_count
         self._steps = steps_of(sample)
         self._path_source = "camera_path" if sample.camera_path else "loop"
+        # A manifest's path is the same for every model. A file that a submission brings along could be an easier one.
+        self._steps_first = bool(sample.camera_path) and not files.has_kit_command
         self.warnings: list[str] = []
 
     def path(self) -> Command:
-        return self._first(self._from_poses, self._from_actions, self._from_steps, self._out_and_back)
+        files = self._from_poses, self._from_actions
+        return self._first(
+            *((self._from_steps, *files) if self._steps_first else (*files, self._from_steps)), self._out_and_back
+        )
 
     def keys(self, as_published: bool) -> tuple[Mask, str]:
         """(frames - 1, 8), and where they came from."""
@@ -73,7 +78,9 @@ class Commands:
                 keys[:, 2:4] |= pans
             return keys[self._rows(Timeline(list(self._steps)), as_published)], self._path_source
 
-        return self._first(in_actions, *((in_steps, in_poses) if as_published else (in_poses, in_steps)))
+        return self._first(
+            in_actions, *((in_steps, in_poses) if as_published or self._steps_first else (in_poses, in_steps))
+        )
 
     def _first(self, *sources: Callable[[], Found | None]) -> Found:
         for source in sources:
@@ -84,7 +91,7 @@ class Commands:
                 self.warnings.append(f"The action {error} names no key that wa-eval knows, so its list is passed over.")
         stem = stem_of(self._files.video)
         message = (
-            f"Nothing says how the camera of {self._files.video} was told to move. Add --loop NAME, or give "
+            f"Nothing says how the camera of {self._files.video} was told to move. Add --loop out_and_back, or give "
             f"{stem}_commanded_poses.npy, {stem}_actions.json or a camera_path in the manifest."
         )
         raise NotApplicable("missing_actions", " ".join([message, *self.warnings]))
@@ -115,7 +122,7 @@ class Commands:
 
     def _action_keys(self, as_published: bool) -> tuple[Mask, Floats] | None:
         """The action file's keys for each interval, and their velocities in no particular unit."""
-        if not (timeline := read_timeline(self._files)):
+        if not (timeline := read_timeline(self._files, self._frame_count)):
             return None
         rows = self._rows(timeline, as_published)
         if not timeline.from_devices:
@@ -147,7 +154,7 @@ class Commands:
         if not timeline.frames_per_action and not as_published:
             return commands.step_of_each_interval(count, self._frame_count)
         frames = timeline.frames_per_action or math.ceil(self._frame_count / count)
-        rows: Ints = np.minimum(np.arange(self._frame_count - 1) // frames, count - 1).astype(int)
+        rows: Ints = np.minimum(np.arange(self._frame_count - 1) / frames + 1e-9, count - 1).astype(int)
         return rows
 
 

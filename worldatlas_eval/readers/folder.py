@@ -12,8 +12,9 @@ from worldatlas_eval.core.sample import is_plain_name
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".gif")
 SIDECAR_FOLDERS = ("annotations_vipe", "vipe_results", "vipe", "rgb", "actions")
-# Numbered pictures in folders that end so are what a model was given, or by-products.
-_NOT_ROLLOUTS = ("images", "inputs", "input", "depth", "depths", "mask", "masks", "thumbnails", "previews", "vis")
+# Numbered pictures in folders of these names are what a model was given, or by-products. So are `<stem>_<name>`.
+_NOT_ROLLOUTS = {"images", "photos", "input", "inputs", "first_frames", "start_frames", "conditioning"}
+_NOT_ROLLOUTS |= {"depth", "depths", "mask", "masks", "thumbnails", "previews", "vis"}
 
 
 @dataclass
@@ -68,7 +69,7 @@ def videos_in(folder: Path, suite: str, strict: bool = True) -> ModelFolder:
     frames: dict[str, list[str]] = {}
     for entry in entries:
         if entry.is_dir():
-            is_video = may_hold_videos(entry, suite) and not entry.name.lower().endswith(_NOT_ROLLOUTS)
+            is_video = may_hold_videos(entry, suite) and entry.name.lower() not in _NOT_ROLLOUTS
             is_video = is_video and is_frame_folder(entry.path)
         else:
             is_video = entry.name.lower().endswith(VIDEO_SUFFIXES) and not entry.name.startswith(".")
@@ -77,7 +78,13 @@ def videos_in(folder: Path, suite: str, strict: bool = True) -> ModelFolder:
         elif is_video:
             model.notices.append(f"{entry.path!a} was passed over: its name is not plain UTF-8 text. Rename it.")
     # Frames that were dumped beside a video, and previews of it, are not further rollouts.
-    dumped = {stem for stem in frames if files and (stem == "frames" or stem.removesuffix("_frames") in files)}
+    owners = {stem: stem.rpartition("_") for stem in frames}
+    dumped = {
+        stem
+        for stem, (owner, _, kind) in owners.items()
+        if kind in ("frames", *_NOT_ROLLOUTS) and (owner in files or owner in frames)
+    }
+    dumped |= {"frames"} if files else set()
     found = {stem: paths for stem, paths in frames.items() if stem not in dumped} | files
     previews = {stem for stem in found if stem.endswith("_vis") and stem.removesuffix("_vis") in found}
     model.videos = {stem: best_of(paths) for stem, paths in found.items() if stem not in previews}

@@ -64,6 +64,12 @@ class FrameSource(Protocol):
     def all_frames(self) -> Iterator[Frame]: ...
 
 
+def frames_at(video: FrameSource, numbers: Collection[int]) -> dict[int, Frame]:
+    frames: dict[int, Frame] = {}
+    video.play(numbers, frames.clear, frames.__setitem__)
+    return frames
+
+
 class ArrayVideo:
     """Frames that are in memory already, each (H, W, 3) 8-bit RGB."""
 

@@ -31,6 +31,7 @@ For any other layout, add --pattern, as in '{sample}/{model}.mp4'. To see one, r
 
 
 _METHOD_NAMES = {"gt", "ours", "baseline", "ground_truth", "groundtruth", "reference"}
+_GENERIC_NAMES = {"frames", "video", "output", "gen", "generated", "result"}
 TRANSPOSED = "If each folder is a scene and each file a model, add --pattern '{sample}/{model}.mp4'."
 
 
@@ -64,8 +65,19 @@ def find_models(
                 if pattern
                 else f"No videos found in {folder}.\n\n{EXPECTED_LAYOUT}"
             )
-        if not pattern and len(found) > 1 and all(_METHOD_NAMES & set(map(str.lower, one.videos)) for one in found):
-            found[0].alerts.append(f"The videos in {folder}'s subfolders are named like models. {TRANSPOSED}")
+        if not pattern and all(
+            len(one.videos) > 1 and _METHOD_NAMES & set(map(str.lower, one.videos)) for one in found
+        ):
+            found[0].alerts.append(f"The videos under {folder} are named like models. {TRANSPOSED}")
+        if (
+            not pattern
+            and len(found) > 1
+            and len(names := {stem for one in found for stem in one.videos}) == 1
+            and names <= _GENERIC_NAMES
+        ):
+            found[0].notices.append(
+                f"Each folder is taken for a model. If each is a sample, add --pattern '{{sample}}/{min(names)}'."
+            )
         models |= {(model.path, model.name): replace(model, named_folder=str(folder)) for model in found}
     return list(models.values())
 
@@ -93,7 +105,11 @@ def _models_in(folder: Path, suite: str, stems: Collection[str] | None, one_mode
     inner = [model for model in inner if model.videos]
     if own.videos and (one_model or _is_the_model(own, inner, stems)):
         for model in inner:
-            alike = not one_model and (model.videos.keys() & own.videos.keys() or _rollouts(model, stems))
+            alike = not one_model and (
+                model.videos.keys() & own.videos.keys()
+                or _rollouts(model, stems)
+                or len(model.videos) >= len(own.videos)
+            )
             advice = f" If it is a model, move them into a folder. If not, add --model {own.name}." if alike else ""
             notice = f"{model.path} was passed over: its parent has videos of its own.{advice}"
             (own.alerts if alike else own.notices).append(notice)
@@ -115,7 +131,12 @@ def _rollouts(model: ModelFolder, stems: Collection[str] | None) -> int:
 
 def _is_the_model(own: ModelFolder, inner: Sequence[ModelFolder], stems: Collection[str] | None) -> bool:
     """For a folder with videos both in it and below it. Stray videos beside models' folders must not hide them."""
-    if not inner or bool(_rollouts(own, stems)) != any(_rollouts(model, stems) for model in inner):
-        return not inner or bool(_rollouts(own, stems))
+    if not inner:
+        return True
     shared = Counter(stem for model in inner for stem in model.videos).most_common(1)[0][1] > 1
-    return not shared and len(own.videos) >= max(2, *(len(model.videos) for model in inner))
+    most = max(len(model.videos) for model in inner)
+    if any(_rollouts(model, stems) for model in inner):
+        return bool(_rollouts(own, stems)) and not shared and len(own.videos) >= max(2, most)
+    if rollouts := _rollouts(own, stems):
+        return not shared or stems is not None or rollouts > most
+    return not shared and len(own.videos) >= max(2, most)

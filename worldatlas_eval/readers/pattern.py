@@ -25,11 +25,12 @@ def models_by_pattern(folder: Path, pattern: str) -> list[ModelFolder]:
     """A video's stem is its sample's id, with any seed and step after it."""
     pattern = comparable(pattern).removeprefix("./").rstrip("/")
     expression, models = _compiled(pattern), dict[str, ModelFolder]()
+    has_suffix = pattern.lower().endswith((*VIDEO_SUFFIXES, ".*"))
     for path in _paths(folder, pattern.count("/") + 1):
         relative = comparable(os.path.relpath(path, folder))
         bare = os.path.join(os.path.dirname(relative), stem_of(relative))
         if not is_plain_name(relative.replace("/", " ")) or not (
-            found := expression.fullmatch(relative) or expression.fullmatch(bare)
+            found := expression.fullmatch(relative if has_suffix else bare)
         ):
             continue
         if is_frame_folder(path) if os.path.isdir(path) else bare != relative:

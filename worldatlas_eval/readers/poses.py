@@ -13,6 +13,7 @@ from worldatlas_eval.readers.frames import FrameSource
 from worldatlas_eval.readers.guard import count_mismatch, invalid, read_json_object
 from worldatlas_eval.readers.npy import StoredArray, archive_keys, is_archive, open_array, read_array
 from worldatlas_eval.readers.sidecars import POSE_KEYS, RolloutFiles
+from worldatlas_eval.readers.stills import Gif
 from worldatlas_eval.readers.tables import read_table
 from worldatlas_eval.readers.track import Track
 
@@ -148,6 +149,12 @@ def _frame_numbers(path: Path, files: RolloutFiles, count: int, video: FrameSour
             message = f"{listed_in}: its frames run from 1 to {count}, and those of {video.path} from 0. Subtract 1."
             raise NotApplicable("ambiguous_input", message)
         return numbers
+    if isinstance(video, Gif) and not video.count_is_sure and count != video.frame_count:
+        raise NotApplicable(
+            "ambiguous_input",
+            f"{path} has {count} poses, and {video.path} seems to have {video.frame_count} frames. GIF writers merge "
+            "equal frames, and its delays do not say how many. Add --fps, or save it as MP4 or as PNG frames.",
+        )
     fewer, more = sorted((count, video.frame_count))
     if fewer > 2 and any(fewer in (more // step, -(-more // step)) for step in range(2, MAX_SUSPECTED_STEP + 1)):
         raise NotApplicable(

@@ -65,6 +65,7 @@ class RolloutFiles(Struct, frozen=True, omit_defaults=True, gc=False):
     actions: str | None = None
     bundled_clouds: str | None = None
     commanded_poses: str | None = None
+    has_kit_command: bool = False
     reference: "RolloutFiles | None" = None  # the video that the model should have shown
 
 
@@ -86,7 +87,7 @@ class SidecarFinder:
     def files_of(self, video: str, sample: Sample | None = None) -> RolloutFiles:
         """A kit's commands and the reference go by the sample's names. Its seeds may share them."""
         places = list(self._places(video))
-        names = (sample.stem, sample.sample_id, cluster_of(sample.stem), cluster_of(sample.sample_id)) if sample else ()
+        names = (sample.stem, sample.sample_id, cluster_of(sample.stem), sample.cluster_name) if sample else ()
         named = self._vipe(self._named.vipe_results, places[0][1]) if self._named.vipe_results else None
         track = named or next(filter(None, (find(*place) for place in places for find in self._layouts())), {})
         beside = [(folder + inner, stem) for folder, stem in places for inner in ("", "/actions", "/_actions")]
@@ -102,6 +103,7 @@ class SidecarFinder:
             self._model_folder,
             actions=actions,
             commanded_poses=commanded,
+            has_kit_command=os.path.dirname(commanded or actions or "") == self._named.commands,
             reference=self._reference(names),
             bundled_clouds=next(filter(None, clouds), None),
             **track,  # type: ignore[arg-type]
@@ -145,7 +147,8 @@ class SidecarFinder:
             yield self._model_folder, stem
         if os.path.islink(video):
             target = os.path.realpath(video)
-            yield from ((os.path.dirname(target), one) for one in dict.fromkeys((stem_of(target), stem)))
+            stems = dict.fromkeys((stem_of(target), Path(target).stem, stem))
+            yield from ((os.path.dirname(target), one) for one in stems)
 
     def _layouts(self) -> list[Callable[[str, str], dict[str, str | None] | None]]:
         return [

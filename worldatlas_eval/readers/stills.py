@@ -10,12 +10,14 @@ import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
 from worldatlas_eval.core import limits
+from worldatlas_eval.core.arrays import Floats, Ints
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.frame_files import numbered_pictures
 from worldatlas_eval.readers.frames import Frame, frame_of
 from worldatlas_eval.readers.guard import invalid, reading
 
 ASSUMED_FPS = 16.0
+COMMON_FPS = (30, 24, 16, 15, 12, 8, 60, 6)
 MAX_GIF_REPEATS = 1000
 
 
@@ -79,12 +81,9 @@ class Gif:
         with path.open("rb") as file:
             if file.seek(-1, os.SEEK_END) and file.read() != b";":
                 raise invalid(path, f"the GIF is truncated after {len(delays)} frames.")
-        # Delays are in hundredths of a second, so a steady rate may alternate between two of them.
-        usual = delays[delays <= delays.min() + 10].mean() if len(delays) > 1 else 0
-        usual = usual or 1000 / (fps or ASSUMED_FPS)
-        self._repeats = np.where(delays > delays.min() + 10 if len(delays) > 1 else True, np.rint(delays / usual), 1)
-        self._repeats = self._repeats.clip(1, MAX_GIF_REPEATS).astype(int)
-        self.fps, self.frame_count = float(fps or 1000 / usual), int(self._repeats.sum())
+        (period, self._repeats), *others = _timings(delays, fps)
+        self.fps, self.frame_count = float(fps or 1000 / period), int(self._repeats.sum())
+        self.count_is_sure = bool(delays.any()) and all(repeats.sum() == self.frame_count for _, repeats in others)
         limits.require_within(path, self.frame_count, limits.FRAMES, "frames")
 
     def play(self, numbers: Collection[int], begin: Callable[[], None], take: Callable[[int, Frame], None]) -> None:
@@ -105,3 +104,26 @@ class Gif:
             limits.require_within(self.path, count, limits.FRAMES, "frames or more")
             limits.require_within(self.path, one.width * one.height, limits.FRAME_PIXELS, "pixels")
             yield one
+
+
+def _timings(delays: Floats, fps: float | None) -> list[tuple[float, Ints]]:
+    """The frame periods in ms that explain the delays, likeliest first, each with the frames in every delay.
+
+    Delays are stored in hundredths of a second. A steady rate alternates between two, or is cut down to one.
+    """
+    plain = delays <= delays.min() + 10 if len(delays) > 1 else np.zeros(1, bool)
+    usual = float(delays[plain].mean()) if plain.any() else 0.0
+
+    def repeats(period: float) -> Ints:
+        found: Ints = (
+            np.where(plain, 1, np.rint((delays + 5 * (period != usual)) / period)).clip(1, MAX_GIF_REPEATS).astype(int)
+        )
+        return found
+
+    rates = [fps] if fps else COMMON_FPS
+    periods = [
+        period for rate in rates for period in (1000 // rate, 1000 / rate) if 0 <= period - usual < 10 and period
+    ]
+    periods = periods if fps and periods else [usual or 1000 / (fps or ASSUMED_FPS), *periods]
+    exact = [period for period in periods if (repeats(period) * period // 10 * 10 == delays).all()]
+    return [(period, repeats(period)) for period in exact or periods[:1]]

@@ -15,7 +15,7 @@ from av.container import InputContainer
 from worldatlas_eval.core import limits
 from worldatlas_eval.core.arrays import Ints
 from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.readers.frames import Frame, FrameSource
+from worldatlas_eval.readers.frames import Frame, FrameSource, frames_at
 from worldatlas_eval.readers.guard import invalid, reading
 from worldatlas_eval.readers.h264 import is_disposable
 from worldatlas_eval.readers.held import HELD
@@ -68,9 +68,7 @@ class Video:
         return self.read([0])[0].size
 
     def read(self, numbers: Collection[int]) -> dict[int, Frame]:
-        frames: dict[int, Frame] = {}
-        self.play(numbers, frames.clear, frames.__setitem__)
-        return frames
+        return frames_at(self, numbers)
 
     def play(self, numbers: Collection[int], begin: Callable[[], None], take: Callable[[int, Frame], None]) -> None:
         """Calls `begin`, then `take` for these frames in one forward pass. If the index misleads, it starts over."""

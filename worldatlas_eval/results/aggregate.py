@@ -15,7 +15,6 @@ from worldatlas_eval.core.errors import NOTHING_TO_MEASURE
 from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.records import MetricResult, MetricSummary, Record
 from worldatlas_eval.core.registry import all_metrics, uses_poses
-from worldatlas_eval.core.sample import cluster_of
 from worldatlas_eval.core.suite import Suite
 
 
@@ -106,8 +105,9 @@ class ScoreTable:
         return {record.sample_id: score for record, score in scores if not math.isnan(score)}
 
     @cached_property
-    def clusters(self) -> list[str]:
-        return [cluster_of(record.sample_id) for record in self.records]
+    def clusters(self) -> dict[str, str]:
+        """By sample id."""
+        return {record.sample_id: record.cluster_name for record in self.records}
 
     def gate_rate(self) -> float | None:
         return mean(self.gates) if self.suite.gate else None
@@ -163,6 +163,9 @@ def split_tables(
             provisional[name] = ScoreTable(suite, records, provisional=True)
         if name not in provisional or table.gate_rate() is not None:
             official[name] = table
+    # A model with nothing measured must not head an official ranking in which there is nobody else.
+    if provisional and all(table.gate_rate() is None for table in official.values()):
+        return {}, provisional | {name: ScoreTable(suite, models[name], provisional=True) for name in official}
     return official, provisional
 
 

@@ -1,6 +1,6 @@
 """Keeping a rollout's scores while files that they were made from are away, as when a disk is not mounted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -8,8 +8,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
-from worldatlas_eval.core.errors import UsageError
-from worldatlas_eval.core.records import Record
+from worldatlas_eval.core.errors import BROKEN_INPUT, UsageError
+from worldatlas_eval.core.records import Record, Summary
+from worldatlas_eval.core.registry import uses_poses
 from worldatlas_eval.core.sample import sample_of
 from worldatlas_eval.core.words import count, some
 from worldatlas_eval.results import store
@@ -18,6 +19,7 @@ from worldatlas_eval.results.aggregate import has_estimates
 _AWAY = frozenset(
     ("missing_poses", "missing_intrinsics", "missing_depth", "missing_actions", "missing_reference", "read_failed")
 )
+_FAULTY = BROKEN_INPUT | {"short_track"}
 
 
 @dataclass
@@ -38,8 +40,11 @@ class Merged:
             yield f"{model}: {count(len(self.gone), 'video')} that had scores went missing: {some(self.gone)}."
 
 
-def carry_over(folder: Path, records: Sequence[Record[Raw]]) -> Merged:
-    """The records, with the stored ones in `folder` standing in where input has gone."""
+def carry_over(folder: Path, records: Sequence[Record[Raw]], same_options: Callable[[Summary], bool]) -> Merged:
+    """The records, with the stored ones in `folder` standing in where input has gone.
+
+    `same_options` says whether the stored run read its input as this one does. If not, the user took it away.
+    """
     merged = Merged(list(records))
     if not (any(_lacking(record) or not record.prediction_path for record in records) or has_estimates(records)):
         return merged
@@ -51,14 +56,9 @@ def carry_over(folder: Path, records: Sequence[Record[Raw]]) -> Merged:
     for place, record in enumerate(records):
         if not (old := earlier.get(record.sample_id)):
             continue
-        scored = {name for name, result in old.metrics.items() if result.raw is not None}
-        official = {name for name in scored if old.metrics[name].status == "official"}
-        lost = _lacking(record) & scored or any(
-            record.metrics[name].status == "experimental" for name in official & record.metrics.keys()
-        )
-        if scored and not record.prediction_path:
+        if old.as_dict() and not record.prediction_path:
             merged.gone.append(record.sample_id)
-        elif lost and _same_question(old, record):
+        elif same_options(stored.summary) and _same_question(old, record) and _lost_input(old, record):
             metrics = {name: old.metrics.get(name, result) for name, result in record.metrics.items()}
             merged.records[place] = msgspec.structs.replace(old, metrics=metrics)
             merged.kept.append(record.sample_id)
@@ -69,6 +69,19 @@ def carry_over(folder: Path, records: Sequence[Record[Raw]]) -> Merged:
 
 def _lacking(record: Record[Raw]) -> set[str]:
     return {name for name, result in record.metrics.items() if result.reason and result.reason.code in _AWAY}
+
+
+def _lost_input(old: Record[Raw], new: Record[Raw]) -> bool:
+    """A metric lacks a file now, or rests on an estimate in its place. A file that is broken now is not away."""
+    pairs = [(name, old.metrics[name], new.metrics[name]) for name in old.metrics.keys() & new.metrics.keys()]
+    if old.estimated_poses or any(
+        now.reason and now.reason.code in _FAULTY and then.raw is not None for _, then, now in pairs
+    ):
+        return False
+    estimated = any(
+        uses_poses(name) and (then.status, now.status) == ("official", "experimental") for name, then, now in pairs
+    )
+    return estimated or any(then.raw is not None and name in _lacking(new) for name, then, _ in pairs)
 
 
 def _same_question(old: Record[Raw], new: Record[Raw]) -> bool:

@@ -1,8 +1,10 @@
 """`wa-eval compare`: one model against its baselines, sample by sample."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated
 
 import numpy as np
@@ -13,7 +15,6 @@ from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.outdir import DEFAULT_OUT, OutDir
 from worldatlas_eval.core.records import FORMAT
 from worldatlas_eval.core.registry import full_name, lower_is_better, shows_raw, title_of
-from worldatlas_eval.core.sample import cluster_of
 from worldatlas_eval.results import store, uncertainty
 from worldatlas_eval.results.aggregate import ScoreTable, split_tables
 from worldatlas_eval.results.ranking import divisions_of
@@ -33,6 +34,8 @@ class Difference(Struct, frozen=True, kw_only=True):
     baseline: str
     samples: int
     clusters: Annotated[int, Meta(description="The samples, with the seeds of one scene as one.")]
+    model_mean: float | None
+    baseline_mean: float | None
     difference: float | None
     interval: Annotated[tuple[float, float] | None, Meta(description="95%. Null with too few clusters.")]
     p_value: float | None
@@ -48,8 +51,9 @@ class MetricComparison(Struct, frozen=True, kw_only=True):
     metric: str
     title: str
     higher_is_better: bool
-    means: Annotated[dict[str, float | None], Meta(description="By model, on the samples where all have the metric.")]
+    means: Annotated[dict[str, float | None], Meta(description="By model, on the scenes where all have the metric.")]
     samples: int
+    measured: Annotated[dict[str, int], Meta(description="By model, all its samples that have the metric.")]
     best: list[str]
     differences: list[Difference]
 
@@ -140,30 +144,57 @@ def _compare_metric(metric: str, tables: Mapping[str, ScoreTable], seed: int) ->
     values = {name: _values(table, metric) for name, table in tables.items()}
     ours, *baselines = values
     sign = -1 if lower_is_better(metric) else 1
-    common = set(values[ours]).intersection(*values.values())
-    means = {name: mean(found[sample] for sample in common) for name, found in values.items()}
+    clusters = {sample: cluster for table in tables.values() for sample, cluster in table.clusters.items()}
+    scenes = set.intersection(*({clusters[sample] for sample in found} for found in values.values()))
+    common = {
+        name: [value for sample, value in found.items() if clusters[sample] in scenes] for name, found in values.items()
+    }
+    means = {name: mean(found) for name, found in common.items()}
     top = max((sign * value for value in means.values() if value is not None), default=0.0)
     return MetricComparison(
         metric=metric,
         title=f"{tables[ours].suite.title} score" if metric == SUITE_SCORE else title_of(metric),
         higher_is_better=sign > 0,
         means=means,
-        samples=len(common),
+        samples=min(map(len, common.values())),
+        measured={name: len(found) for name, found in values.items()},
         best=[
             name
             for name, value in means.items()
             if value is not None and math.isclose(sign * value, top, abs_tol=1e-12)
         ],
-        differences=[paired_difference(values[ours], values[name], name, sign, seed) for name in baselines],
+        differences=[paired_difference(values[ours], values[name], clusters, name, sign, seed) for name in baselines],
     )
 
 
+def _paired(
+    ours: Mapping[str, float], theirs: Mapping[str, float], clusters: Mapping[str, str]
+) -> dict[str, tuple[float, float]]:
+    """By sample. A scene that the two ran with different seeds is paired by its means, under its own name."""
+    pairs = {sample: (ours[sample], theirs[sample]) for sample in sorted(ours.keys() & theirs.keys())}
+    done = {clusters[sample] for sample in pairs}
+    left: list[dict[str, list[float]]] = [defaultdict(list), defaultdict(list)]
+    for side, values in zip(left, (ours, theirs), strict=True):
+        for sample in (sample for sample in values if clusters[sample] not in done):
+            side[clusters[sample]].append(values[sample])
+    return pairs | {
+        scene: (fmean(left[0][scene]), fmean(left[1][scene])) for scene in sorted(left[0].keys() & left[1].keys())
+    }
+
+
 def paired_difference(
-    ours: Mapping[str, float], theirs: Mapping[str, float], baseline: str, sign: int, seed: int
+    ours: Mapping[str, float],
+    theirs: Mapping[str, float],
+    clusters: Mapping[str, str],
+    baseline: str,
+    sign: int,
+    seed: int,
 ) -> Difference:
-    shared = sorted(ours.keys() & theirs.keys())
-    differences = np.array([ours[sample] - theirs[sample] for sample in shared])
-    sums, counts = (one[:, 0] for one in uncertainty.by_cluster(differences[:, None], list(map(cluster_of, shared))))
+    shared = list(pairs := _paired(ours, theirs, clusters))
+    differences = np.array([one - other for one, other in pairs.values()])
+    sums, counts = (
+        one[:, 0] for one in uncertainty.by_cluster(differences[:, None], [clusters.get(one, one) for one in shared])
+    )
     gains = [
         SampleDifference(shared[row], float(differences[row])) for row in np.argsort(-sign * differences, kind="stable")
     ]
@@ -171,6 +202,8 @@ def paired_difference(
         baseline=baseline,
         samples=len(shared),
         clusters=len(sums),
+        model_mean=mean(one for one, _ in pairs.values()),
+        baseline_mean=mean(other for _, other in pairs.values()),
         difference=mean(differences.tolist()),
         interval=uncertainty.t_interval(sums, counts) if len(sums) >= uncertainty.FEWEST_TO_TELL else None,
         p_value=uncertainty.sign_flip_p_value(sums, seed) if len(sums) > 1 else None,

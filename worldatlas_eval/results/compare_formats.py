@@ -9,6 +9,8 @@ from worldatlas_eval.results.escaping import csv_of, latex_text, markdown_table,
 from worldatlas_eval.results.store import pretty_json
 from worldatlas_eval.results.tables import TextTable
 
+BASELINES_ACROSS = 3
+
 
 def _signed(value: float | None) -> str:
     return BLANK if value is None else f"{value:+.3f}"
@@ -27,15 +29,26 @@ def _title(metric: MetricComparison) -> str:
     return metric.title + ("" if metric.higher_is_better else " (lower is better)")
 
 
-def notes(found: ModelComparison) -> list[str]:
+def _unevenness(metric: MetricComparison) -> str | None:
+    most = max(metric.measured.values())
+    if not (fewer := [f"{name} on {samples}" for name, samples in metric.measured.items() if samples < most]):
+        return None
+    return (
+        f"Not every model was measured on all {most} samples ({metric.title}: {', '.join(fewer)}). Means are over "
+        "those that all the models have, and each difference is over those that its two have."
+    )
+
+
+def notes(found: ModelComparison, advice: bool = True) -> list[str]:
     listed = [one for metric in found.metrics for one in metric.differences]
     words = [
         f"Differences are {found.model} minus the baseline, paired by sample, with 95% intervals. The p-values are "
         f"corrected for {count(found.tests, 'comparison')}."
-    ]
+    ] * bool(found.tests)
+    words += [*filter(None, map(_unevenness, found.metrics))][:1]
     if short := [one.clusters for one in listed if one.verdict == "too few"]:
         unit = "scene" if any(one.clusters < one.samples for one in listed) else "sample"
-        fewer = " Fewer metrics or baselines need fewer." if found.tests > 1 else ""
+        fewer = " With fewer --metrics or baselines, fewer would do." if advice and found.tests > 1 else ""
         words.append(
             f"Too few to tell with {count(max(short), unit)}: at least {found.clusters_needed} are needed.{fewer}"
         )
@@ -91,8 +104,8 @@ def as_csv(found: ModelComparison) -> str:
                 "higher_is_better": metric.higher_is_better,
                 "model": found.model,
                 "baseline": one.baseline,
-                "model_mean": metric.means[found.model],
-                "baseline_mean": metric.means[one.baseline],
+                "model_mean": one.model_mean,
+                "baseline_mean": one.baseline_mean,
                 "difference": one.difference,
                 "interval_low": one.interval and one.interval[0],
                 "interval_high": one.interval and one.interval[1],
@@ -110,7 +123,16 @@ def as_csv(found: ModelComparison) -> str:
 
 
 def as_latex(found: ModelComparison) -> str:
-    """A column for each model. Under a baseline's mean are the difference with its p-value, and the interval."""
+    """A column for each model. Baselines that would not fit across a page go into further blocks."""
+    lines = [r"% Needs \usepackage{booktabs}.", r"\begin{table}[t]", r"\centering\small\setlength{\tabcolsep}{4pt}"]
+    lines += [rf"\caption{{{latex_text(' '.join(notes(found, advice=False)))} The best is in bold.}}"]
+    for start in range(0, len(found.baselines), BASELINES_ACROSS):
+        lines += [r"\par\medskip"] * bool(start) + _tabular(found, slice(start, start + BASELINES_ACROSS))
+    return "\n".join([*lines, r"\end{table}"]) + "\n"
+
+
+def _tabular(found: ModelComparison, baselines: slice) -> list[str]:
+    """Under a baseline's mean are the difference, its interval, and its p-value with the number of samples."""
 
     def line(cells: Sequence[str]) -> str:
         return " & ".join(cells) + r" \\"
@@ -119,24 +141,23 @@ def as_latex(found: ModelComparison) -> str:
         text = "--" if metric.means[model] is None else number(metric.means[model])
         return rf"\textbf{{{text}}}" if model in metric.best else text
 
-    def small(maths: str) -> str:
-        return "" if maths.startswith(BLANK) and len(maths) == 1 else rf"{{\scriptsize ${maths}$}}"
-
     def tested(one: Difference) -> str:
         p_value = _p(one)
-        return _signed(one.difference) + ("" if p_value == BLANK else rf",\ p{'' if '<' in p_value else '='}{p_value}")
+        return ("" if p_value == BLANK else rf"p{'' if '<' in p_value else '='}{p_value},\ ") + f"n={one.samples}"
 
-    models = [found.model, *found.baselines]
-    lines = [r"% Needs \usepackage{booktabs}.", r"\begin{table}[t]", r"\centering"]
-    lines += [rf"\caption{{{latex_text(' '.join(notes(found)))} The best is in bold.}}"]
-    lines += [rf"\begin{{tabular}}{{l{'c' * len(models)}}}", r"\toprule", line(["Metric", *map(latex_text, models)])]
+    models = [found.model, *found.baselines[baselines]]
+    lines = [rf"\begin{{tabular}}{{l{'c' * len(models)}}}", r"\toprule", line(["Metric", *map(latex_text, models)])]
     for place, metric in enumerate(found.metrics):
         arrow = r"$\uparrow$" if metric.higher_is_better else r"$\downarrow$"
         lines += [r"\addlinespace" if place else r"\midrule"]
         lines += [line([f"{latex_text(metric.title)} {arrow}", *(mean(metric, model) for model in models)])]
-        for cells in ([small(show(one)) for one in metric.differences] for show in (tested, _interval)):
+        for show in (lambda one: _signed(one.difference), _interval, tested):
+            cells = [
+                "" if maths == BLANK else rf"{{\scriptsize ${maths}$}}"
+                for maths in map(show, metric.differences[baselines])
+            ]
             lines += [line(["", "", *cells])] if any(cells) else []
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}"]) + "\n"
+    return [*lines, r"\bottomrule", r"\end{tabular}"]
 
 
 WRITERS: dict[str, Callable[[ModelComparison], str]] = {

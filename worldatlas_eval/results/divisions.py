@@ -10,7 +10,6 @@ from msgspec import Meta, Raw, Struct
 
 from worldatlas_eval.core.durations import USUAL_DURATION, USUAL_SECONDS, duration_of, too_short
 from worldatlas_eval.core.records import Record
-from worldatlas_eval.core.sample import cluster_of
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.core.words import count, some
 
@@ -85,7 +84,8 @@ def divide(
 ) -> list[Division]:
     """The usual duration comes first. `manifest_orders` are those of the models' summaries."""
     by_duration: dict[str, dict[str, list[Record[Raw]]]] = defaultdict(dict)
-    for name, records in models.items():
+    truths = {name: records for name, records in models.items() if name in references and len(references) < len(models)}
+    for name, records in ((name, records) for name, records in models.items() if name not in truths):
         own = defaultdict(list)
         for record in records:
             own[duration_of(record, name)].append(record)
@@ -94,16 +94,16 @@ def divide(
         for duration in entered or own:
             by_duration[duration][name] = own[duration]
     order = sorted(by_duration, key=lambda duration: (duration != USUAL_DURATION, -len(duration), duration))
-    return [_division(duration, by_duration[duration], manifest_orders, references) for duration in order]
+    return [_division(duration, by_duration[duration], manifest_orders, truths) for duration in order]
 
 
 def _division(
-    duration: str, everyone: Records, manifest_orders: Mapping[str, int | None], references: Collection[str]
+    duration: str, models: Records, manifest_orders: Mapping[str, int | None], references: Records
 ) -> Division:
-    models = {name: records for name, records in everyone.items() if name not in references} or everyone
-    # The models that were scored with the latest manifest all list just its samples. With none, every model votes.
-    latest = max(manifest_orders[name] or 0 for name in models)
-    voters = [records for name, records in models.items() if (manifest_orders[name] or 0) == latest]
+    # The models that were scored with the latest manifest all list just its samples. Without one, every model votes.
+    orders = [order for name in models if (order := manifest_orders[name])]
+    latest = max(orders) if 2 * len(orders) >= len(models) else None
+    voters = [records for name, records in models.items() if not latest or manifest_orders[name] == latest]
     votes = Counter(record.sample_id for records in voters for record in records)
     expected = {sample_id for sample_id, backers in votes.items() if 2 * backers > len(voters)}
     usual_seconds = _usual_seconds(models)
@@ -115,12 +115,11 @@ def _division(
         for cause in sorted(set(causes.values())):
             left_out.append(LeftOut(name, cause, sorted(one for one in causes if causes[one] == cause)))
     ceilings = {
-        name: [record for record in records if record.sample_id in expected or not expected]
-        for name, records in everyone.items()
-        if name not in models
+        name: [record for record in records if record.sample_id in (expected or votes)]
+        for name, records in references.items()
     }
     expected &= expected if latest else originals
-    return Division(duration, counted, frozenset(expected), left_out, _twins(everyone), ceilings)
+    return Division(duration, counted, frozenset(expected), left_out, _twins({**models, **ceilings}), ceilings)
 
 
 def _causes(
@@ -134,14 +133,14 @@ def _causes(
     clusters: dict[str | None, str] = {}
     # Of several copies, the one that counts is the one that most models have.
     for record in sorted(records, key=lambda record: (-votes[record.sample_id], record.sample_id)):
-        if (first := clusters.get(record.prediction_sha256)) and first != cluster_of(record.sample_id):
+        if (first := clusters.get(record.prediction_sha256)) and first != record.cluster_name:
             yield record.sample_id, "copy"
         elif expected and record.sample_id not in expected:
             yield record.sample_id, unexpected
         elif _is_short(record, usual_seconds):
             yield record.sample_id, "too_short"
         elif record.prediction_sha256:
-            clusters[record.prediction_sha256] = cluster_of(record.sample_id)
+            clusters[record.prediction_sha256] = record.cluster_name
 
 
 def _is_short(record: Record[Raw], usual_seconds: Mapping[str, float]) -> bool:

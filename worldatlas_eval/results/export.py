@@ -11,7 +11,6 @@ from msgspec.structs import astuple
 
 from worldatlas_eval.core.outdir import DEFAULT_OUT, PAIRS_FILE, SAMPLES_FILE, OutDir
 from worldatlas_eval.core.records import Record
-from worldatlas_eval.core.sample import cluster_of
 from worldatlas_eval.results import store
 from worldatlas_eval.results.aggregate import ScoreTable
 from worldatlas_eval.results.escaping import csv_of, csv_text
@@ -75,7 +74,7 @@ def _sample_rows(models: Sequence[store.StoredModel]) -> Iterator[dict[str, obje
             row: dict[str, object] = {
                 "model": model.name,
                 "sample_id": record.sample_id,
-                "cluster": cluster_of(record.sample_id),
+                "cluster": record.cluster_name,
             }
             row |= {key: getattr(record, key) for key in _LABELS}
             row |= {

@@ -2,6 +2,9 @@
 
 import io
 import itertools
+import math
+import re
+import textwrap
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,16 +19,16 @@ from worldatlas_eval.core.outdir import OutDir
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.results.curves import pooled
 from worldatlas_eval.results.leaderboard import current_leaderboard
-from worldatlas_eval.results.ranking import Ranking, model_tables
+from worldatlas_eval.results.ranking import RankedModel, Ranking, model_tables
 from worldatlas_eval.results.store import StoredModel
 from worldatlas_eval.results.superseded import replace_documents
-from worldatlas_eval.results.tables import ranked_title, shown_interval
+from worldatlas_eval.results.tables import in_shown_unit, ranked_title, shown_interval
 
 MAKER = "wa-eval"
-COLUMN_INCHES = 3.4
+COLUMN_INCHES, PANEL_INCHES, LINE_INCHES = 3.4, 2.3, 0.18
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-LONGEST_LABEL = 32
+LONGEST_LABEL = 40
 _STYLE: Any = {
     "font.size": 8,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
@@ -73,8 +76,15 @@ def write_figures(folder: OutDir, models: Sequence[StoredModel]) -> tuple[list[P
 
 
 def _label(name: str) -> str:
-    half = LONGEST_LABEL // 2
-    return name if len(name) <= LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}"
+    """Long names are folded and never cut, because they often differ only in the middle."""
+    return "\n".join(textwrap.wrap(name, LONGEST_LABEL)) or name
+
+
+def _shown(row: RankedModel, ranking: Ranking) -> tuple[float, tuple[float, ...] | None]:
+    """Its score and interval, in the unit that people quote."""
+    score = math.nan if row.score is None else in_shown_unit(row.score, ranking.ranked_by)
+    interval = shown_interval(row)
+    return score, interval and tuple(in_shown_unit(end, ranking.ranked_by) for end in interval)
 
 
 def _styles() -> Iterator[dict[str, Any]]:
@@ -89,51 +99,45 @@ def _axis_title(suite: Suite, ranking: Ranking) -> str:
     return ranked_title(suite, ranking.ranked_by) + ", provisional" * ranking.provisional
 
 
-def _panels(count: int, legend_rows: int = 0) -> tuple[Figure, list[Axes]]:
-    figure = Figure((COLUMN_INCHES * count, 2.3 + 0.17 * legend_rows))
+def _panels(count: int) -> tuple[Figure, list[Axes]]:
+    figure = Figure((COLUMN_INCHES * count, PANEL_INCHES))
     return figure, list(figure.subplots(1, count, squeeze=False)[0])
 
 
 def _legend(figure: Figure, lines: Mapping[str, Any]) -> None:
-    figure.legend(lines.values(), map(_label, lines), loc="outside lower center", ncols=2 * len(figure.axes))
+    """Below the panels. The figure grows to hold it."""
+    columns = len(figure.axes) * (2 if max(map(len, lines)) <= LONGEST_LABEL / 2 else 1)
+    labels = list(map(_label, lines))
+    figure.set_figheight(PANEL_INCHES + LINE_INCHES * math.ceil(sum(1 + one.count("\n") for one in labels) / columns))
+    figure.legend(lines.values(), labels, loc="outside lower center", ncols=columns)
 
 
 def _ranking(suite: Suite, rankings: Sequence[Ranking]) -> Figure | None:
     if not rankings:
         return None
-    heights = [len(ranking.rows) + 1 for ranking in rankings]
-    figure = Figure((COLUMN_INCHES, 0.19 * sum(heights) + 0.55 * len(rankings)))
-    for axes, ranking in zip(
-        figure.subplots(len(rankings), squeeze=False, height_ratios=heights)[:, 0], rankings, strict=True
-    ):
+    names = [
+        [_label(row.model + f" ({row.measured}/{row.total})" * (not row.complete)) for row in one.rows]
+        for one in rankings
+    ]
+    heights = [(len(listed) + 1) * (1 + max(name.count("\n") for name in listed)) for listed in names]
+    widest = max(len(line) for listed in names for name in listed for line in name.splitlines())
+    figure = Figure((max(COLUMN_INCHES, 2.3 + 0.07 * widest), LINE_INCHES * sum(heights) + 0.6 * len(rankings)))
+    panels = figure.subplots(len(rankings), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, ranking, labels in zip(panels, rankings, names, strict=True):
         for place, row in enumerate(ranking.rows):
-            if interval := shown_interval(row):
+            score, interval = _shown(row, ranking)
+            if interval:
                 axes.plot(interval, (place, place), color=COLOURS[0], linewidth=1.4)
-            if row.score is not None:
-                axes.plot(
-                    row.score,
-                    place,
-                    "o",
-                    color=COLOURS[0],
-                    markersize=3.5,
-                    mfc=None if row.complete else "white",
-                    clip_on=False,
-                )
+            axes.plot(score, place, "o", color=COLOURS[0], markersize=3.5, mfc=None if row.complete else "white")
         if ranking.ceiling and ranking.ceiling.score is not None:
-            axes.axvline(ranking.ceiling.score, color="0.4", linestyle="--", linewidth=0.8)
+            axes.axvline(ceiling := _shown(ranking.ceiling, ranking)[0], color="0.4", linestyle="--", linewidth=0.8)
             axes.annotate(
-                "reference",
-                (ranking.ceiling.score, 1),
-                xycoords=("data", "axes fraction"),
-                ha="right",
-                va="bottom",
-                color="0.4",
+                "reference", (ceiling, 1), xycoords=("data", "axes fraction"), ha="right", va="bottom", color="0.4"
             )
-        names = [_label(row.model) + ("" if row.complete else f" ({row.measured}/{row.total})") for row in ranking.rows]
-        axes.set_yticks(range(len(names)), names)
-        axes.set_ylim(len(names) - 0.4, -0.6)
+        axes.set_yticks(range(len(labels)), labels)
+        axes.set_ylim(len(labels) - 0.4, -0.6)
         several = len({one.duration for one in rankings}) > 1
-        intervals = " (95% interval)" * any(map(shown_interval, ranking.rows))
+        intervals = "\nwith 95% intervals" * any(map(shown_interval, ranking.rows))
         axes.set_xlabel(_axis_title(suite, ranking) + f", {ranking.duration}" * several + intervals)
     return figure
 
@@ -147,7 +151,7 @@ def _curves(suite: Suite, models: Sequence[StoredModel], order: Sequence[str]) -
             (name for name in dict.fromkeys(order) if any(name in lines for _, lines in found)), _styles(), strict=False
         )
     )
-    figure, panels = _panels(len(found), -(-len(styles) // (2 * len(found))))
+    figure, panels = _panels(len(found))
     drawn = {}
     for axes, (curve, lines) in zip(panels, found, strict=True):
         for name, line in ((name, lines[name]) for name in styles if name in lines):
@@ -162,24 +166,20 @@ def _curves(suite: Suite, models: Sequence[StoredModel], order: Sequence[str]) -
 def _steps(suite: Suite, rankings: Sequence[Ranking], steps: Mapping[str, int]) -> Figure | None:
     if not rankings:
         return None
-    figure, panels = _panels(len(rankings), 1)
-    drawn, styles = {}, defaultdict(_styles().__next__)  # type: ignore[var-annotated]
+    figure, panels = _panels(len(rankings))
+    styles: dict[str, dict[str, Any]] = defaultdict(_styles().__next__)
+    drawn = {}
     for axes, ranking in zip(panels, rankings, strict=True):
         runs = defaultdict(list)
         for row in sorted((row for row in ranking.rows if row.model in steps), key=lambda row: steps[row.model]):
-            runs[row.model.removesuffix(f"@{steps[row.model]}")].append(row)
-        # Checkpoints that were scored as separate models, one step each, are still one run.
-        if len(runs) > 1 and len(runs) == len({steps[row.model] for rows in runs.values() for row in rows}) == sum(
-            map(len, runs.values())
-        ):
-            runs = defaultdict(list, {"checkpoints": [rows[0] for rows in runs.values()]})
+            # A run's checkpoints are named alike but for their step.
+            runs[re.sub(rf"[-_@]?(?<!\d)0*{steps[row.model]}(?!\d)", "", row.model) or "checkpoints"].append(row)
         for name, rows in runs.items():
-            at, scores = (
-                [steps[row.model] for row in rows],
-                [float("nan") if row.score is None else row.score for row in rows],
+            at, shown = [steps[row.model] for row in rows], [_shown(row, ranking) for row in rows]
+            (drawn[name],) = axes.plot(
+                at, [score for score, _ in shown], marker="o", markersize=3, linewidth=1.2, **styles[name]
             )
-            (drawn[name],) = axes.plot(at, scores, marker="o", markersize=3, linewidth=1.2, **styles[name])
-            for step, interval in zip(at, map(shown_interval, rows), strict=True):
+            for step, (_, interval) in zip(at, shown, strict=True):
                 if interval:
                     axes.plot((step, step), interval, color=styles[name]["color"], linewidth=0.8)
         axes.set(xlabel="training step", ylabel=_axis_title(suite, ranking))

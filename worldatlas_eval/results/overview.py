@@ -1,6 +1,6 @@
 """The one short ranking with which `score` and `demo` end."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from worldatlas_eval.core.numbers import BLANK, number
 from worldatlas_eval.core.records import MetricSummary, Summary
@@ -20,11 +20,11 @@ from worldatlas_eval.results.tables import (
 MOST_METRICS = 5
 
 
-def overview(summaries: Mapping[str, Summary]) -> Iterator[TextTable]:
+def overview(summaries: Sequence[Summary]) -> Iterator[TextTable]:
     """A table for each duration."""
-    durations = dict.fromkeys(summary.duration for summary in summaries.values())
+    durations = dict.fromkeys(summary.duration for summary in summaries)
     for duration in durations:
-        models = {name: summary for name, summary in summaries.items() if summary.duration == duration}
+        models = {summary.model: summary for summary in summaries if summary.duration == duration}
         if table := _table(
             suite_named(next(iter(models.values())).suite), models, f", {duration}" * (len(durations) > 1)
         ):

@@ -13,7 +13,6 @@ from worldatlas_eval.core.durations import USUAL_DURATION
 from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.records import FORMAT, MetricSummary
 from worldatlas_eval.core.registry import full_name
-from worldatlas_eval.core.sample import cluster_of
 from worldatlas_eval.core.words import count, some
 from worldatlas_eval.results import uncertainty
 from worldatlas_eval.results.aggregate import ScoreTable, split_tables
@@ -258,7 +257,9 @@ def _ranked(
         return (
             score,
             bounds,
-            None if score is None else uncertainty.interval(table.columns(metrics), table.clusters, seed),
+            None
+            if score is None
+            else uncertainty.interval(table.columns(metrics), list(table.clusters.values()), seed),
         )
 
     # Rounding keeps the order of a sum from parting equal models.
@@ -298,9 +299,11 @@ def _ranked(
                     field: {label: _group(table, members) for label, members in by_label.items()}
                     for field, by_label in groups.items()
                 },
-                versus_next=_compare(per_sample[name], per_sample[following], following, seed) if following else None,
+                versus_next=_compare(per_sample[name], per_sample[following], table.clusters, following, seed)
+                if following
+                else None,
                 verdicts=table.verdicts(),
-                clusters=len(set(map(cluster_of, per_sample[name]))),
+                clusters=len({table.clusters[sample] for sample in per_sample[name]}),
             )
         )
     return ranked
@@ -318,9 +321,11 @@ def _group(whole: ScoreTable, members: set[str]) -> Group:
     )
 
 
-def _compare(scores: dict[str, float], others: dict[str, float], against: str, seed: int) -> Comparison:
+def _compare(
+    scores: dict[str, float], others: dict[str, float], cluster_of: dict[str, str], against: str, seed: int
+) -> Comparison:
     shared = sorted(scores.keys() & others.keys())
-    differences, clusters = np.array([scores[one] - others[one] for one in shared]), list(map(cluster_of, shared))
+    differences, clusters = np.array([scores[one] - others[one] for one in shared]), [cluster_of[one] for one in shared]
     interval = uncertainty.interval(differences[:, None], clusters, seed)
     sums = uncertainty.by_cluster(differences[:, None], clusters)[0][:, 0]
     p_value = uncertainty.sign_flip_p_value(sums, seed) if interval else None

@@ -97,6 +97,8 @@ def read_stored(folder: Path) -> StoredModel:
             break
     else:
         raise UsageError(f"{folder}: {SCORES_FILE} and {SUMMARY_FILE} are from different runs. Run `score` again.")
+    if not records:
+        raise UsageError(f"{folder / SCORES_FILE} is empty. Run `score` again.")
     seen = set()
     for record in records:
         if record.sample_id in seen:

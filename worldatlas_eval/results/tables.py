@@ -36,7 +36,7 @@ def differs(comparison: Comparison | None) -> bool | None:
     return comparison.different if comparison and enough else None
 
 
-def against_next(row: RankedModel) -> str | None:
+def against_next(row: RankedModel, ranked_by: str | None) -> str | None:
     """One sentence on whether the model is really ahead of the next in rank."""
     if not (found := row.versus_next):
         return None
@@ -45,7 +45,7 @@ def against_next(row: RankedModel) -> str | None:
     leader, other = (row.model, found.against) if found.difference >= 0 else (found.against, row.model)
     clusters = found.shared_clusters or found.shared_samples
     samples = count(clusters, "scene" if clusters < found.shared_samples else "sample")
-    if not (size := abs(found.difference)):
+    if not (size := abs(in_shown_unit(found.difference, ranked_by) - in_shown_unit(0, ranked_by))):
         return f"{row.model} and {found.against} are level."
     lead = f"{leader} leads {other} by {size:.2f}" if size >= 0.02 else f"{leader} leads {other} by {size:.2g}"
     if differs(found) is None:
@@ -57,6 +57,12 @@ def against_next(row: RankedModel) -> str | None:
         + ending
         + (f" {row.model} ranks higher only because more of it was measured." if found.difference < 0 else "")
     )
+
+
+def in_shown_unit(score: float, ranked_by: str | None) -> float:
+    """From a normalized score to what tables show, such as decibels."""
+    rule = all_metrics()[ranked_by].normalization if ranked_by and shows_raw(ranked_by) else None
+    return rule.raw_of(score) if rule else score
 
 
 def shown_interval(row: RankedModel) -> tuple[float, float] | None:
@@ -136,7 +142,7 @@ def _ranking(suite: Suite, ranking: Ranking) -> TextTable:
     columns["Samples"] = lambda row: f"{row.measured}/{row.total}"
     notes = [suite.provisional.note] if ranking.provisional and suite.provisional else []
     if not all(row.complete for row in rows):
-        columns["Bounds"] = lambda row: span(row.score_bounds)
+        columns["If all were measured"] = lambda row: span(row.score_bounds)
         notes.append(INCOMPLETE)
     columns |= {title_of(name): mean_of(name) for name in suite.leading if name != ranked_by and name in measured}
     if suite.gate and any(row.gate_rate is not None for row in rows):
@@ -144,7 +150,7 @@ def _ranking(suite: Suite, ranking: Ranking) -> TextTable:
     if any(row.verdicts for row in rows):
         columns["What happened"] = lambda row: what_happened({word: len(ids) for word, ids in row.verdicts.items()})
     notes += [CEILING] if ceiling else []
-    notes += filter(None, map(against_next, ranking.rows))
+    notes += filter(None, (against_next(row, ranked_by) for row in ranking.rows))
     cells = [[cell(row) for cell in columns.values()] for row in rows]
     return TextTable("Provisional" if ranking.provisional else "Leaderboard", list(columns), cells, "\n".join(notes))
 

@@ -26,6 +26,7 @@ from worldatlas_eval.readers.video import open_video
 from worldatlas_eval.rollout.estimated_track import estimate_track
 from worldatlas_eval.rollout.frame_pass import FramePass
 from worldatlas_eval.rollout.once import Memo, once
+from worldatlas_eval.rollout.pairing import Pairing, pair_by_time
 from worldatlas_eval.rollout.pictures import Pictures
 from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.rollout.screen import Screen
@@ -97,6 +98,10 @@ class RolloutAnalysis:
             raise NotApplicable("missing_reference", f"--reference has no video with the name of {self.files.video}.")
         settings = replace(self.settings, fps=None, fov=None, pose_convention=None, trajectory_time=None)
         return RolloutAnalysis(self.files.reference, self.sample, settings, self.resources)
+
+    @once
+    def pairing(self) -> Pairing:
+        return pair_by_time(self.video, self.reference.video, self.settings.context_frames)
 
     @once
     def frame_pass(self) -> FramePass:

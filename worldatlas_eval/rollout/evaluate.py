@@ -14,7 +14,7 @@ from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.metric import Details, Metric
 from worldatlas_eval.core.records import Reason, Status
 from worldatlas_eval.core.registry import all_networks, select_metrics, suite_named
-from worldatlas_eval.readers.frames import Frame, FrameSource
+from worldatlas_eval.readers.frames import FrameSource, frames_at
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.rollout.outcome import Outcome, Request, VideoFacts, unmeasured
 from worldatlas_eval.rollout.resources import Resources
@@ -53,9 +53,8 @@ def evaluate(request: Request, resources: Resources, frames: FrameSource | None 
 
 
 def _facts(video: FrameSource) -> VideoFacts:
-    opening: dict[int, Frame] = {}
-    video.play([0], opening.clear, opening.__setitem__)
-    return VideoFacts(video.frame_count, round(video.frame_count / video.fps, 3), opening[0].grey((8, 4)).tobytes())
+    opening = frames_at(video, [0])[0]
+    return VideoFacts(video.frame_count, round(video.frame_count / video.fps, 3), opening.grey((8, 4)).tobytes())
 
 
 def _announce(metrics: list[Metric], rollout: RolloutAnalysis) -> list[Metric]:

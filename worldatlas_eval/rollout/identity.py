@@ -65,6 +65,9 @@ def identify(files: RolloutFiles, sample: Sample, known: Identity | None) -> Ide
     found["sample"] = _sample_key(sample)
     # A pose file's name and layout decide how it is read.
     found["poses"] = found.get("poses"), os.path.basename(files.poses or ""), files.layout
+    if files.reference:
+        found["reference poses"] = found.get("reference poses"), os.path.basename(files.reference.poses or "")
+    found["commanded_poses"] = found.get("commanded_poses"), files.has_kit_command
     contents = {
         need: short_hash(repr([(role, found[role]) for role in roles if role in found]))
         for need, roles in _ROLES_BY_NEED.items()

@@ -46,6 +46,7 @@ class CacheKeys:
         return _digest(
             {
                 "metric": [metric.name, metric.experimental],
+                "estimated": estimated and "poses if any" in metric.needs,
                 "revisions": [ANALYSIS_REVISION, metric.revision, ODOMETRY_REVISION if own_motion else None],
                 "settings": {key: getattr(self._config.settings, key) for key in settings_keys(metric)},
                 "weights": [self.weights.get(network.name) for network in networks],

@@ -1,7 +1,7 @@
 """Matching the videos on disk with the samples that are expected."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
@@ -22,7 +22,7 @@ from worldatlas_eval.readers.model_names import listed, with_usable_names
 from worldatlas_eval.readers.pattern import reference_videos
 from worldatlas_eval.readers.sidecars import Places, SidecarFinder
 from worldatlas_eval.readers.stills import ASSUMED_FPS
-from worldatlas_eval.run.samples import Rollout, by_step, for_pattern, matched, sample_named
+from worldatlas_eval.run.samples import Rollout, by_step, for_pattern, matched, sample_named, videos_of
 
 Paths: TypeAlias = str | Path | Sequence[str | Path]
 
@@ -72,16 +72,22 @@ def find_work(results: Paths, inputs: Inputs, incumbents: Collection[str] = ()) 
     found = _model_folders(results, inputs, rows, reference)
     folders, refusals = with_usable_names(found, incumbents)
     vipe_folders, notices = _vipe_folders(inputs.vipe_results, folders, len(found))
-    seeds = {sample_named(stem, suite.name, False).seed for folder in folders for stem in folder.videos}
+    has_step = "{step}" in (inputs.pattern or "")
+    videos = {one.name: [sample_named(stem, suite.name, has_step) for stem in sorted(one.videos)] for one in folders}
+    if len({frozenset(one.seed for one in listed) for listed in videos.values()}) > 1 and "{seed}" in (
+        inputs.pattern or ""
+    ):
+        notices.append(
+            "The models were run with different seeds. The ranking needs the same ones, but `compare` does not."
+        )
     models = []
     for folder, vipe in zip(folders, vipe_folders, strict=True):
         finder = SidecarFinder(str(folder.path), places := msgspec.structs.replace(named, vipe_results=vipe))
-        rollouts = [matched(sample, folder, finder) for sample in _samples(suite, folder, rows, seeds, inputs)]
-        taken = {comparable(rollout.sample.stem) for rollout in rollouts}
-        strays = sorted(
-            os.path.relpath(one, folder.path) for stem in folder.videos.keys() - taken for one in folder.videos[stem]
-        )
-        parts = by_step(folder.name, rollouts).items()
+        rollouts = [matched(sample, folder, finder) for sample in _samples(suite, folder.name, rows, videos, inputs)]
+        taken = {video for rollout in rollouts for video in videos_of(rollout.sample, folder)}
+        every = (video for listed in folder.videos.values() for video in listed)
+        strays = sorted(os.path.relpath(video, folder.path) for video in every if video not in taken)
+        parts = by_step(folder.name, rollouts, has_step).items()
         models += [Model(name, folder.path, folder.named_folder, places, part, strays) for name, part in parts]
         notices += folder.notices + _notices(folder, rollouts, strays, finder, inputs)
     if not inputs.may_be_empty and not any(_has_video(rollout) for model in models for rollout in model.rollouts):
@@ -125,6 +131,7 @@ def _model_folders(
     if reference:  # it may lie among the models
         theirs = {path for paths in reference.videos.values() for path in paths}
         others = [one for one in found if theirs.isdisjoint(path for paths in one.videos.values() for path in paths)]
+        reference.name = next((one.name for one in found if one not in others and others), reference.name)
         found = others or found
     if inputs.model is not None:
         if len(found) > 1:
@@ -134,14 +141,12 @@ def _model_folders(
 
 
 def _samples(
-    suite: Suite, folder: ModelFolder, rows: Sequence[Sample] | None, seeds: set[int | None], inputs: Inputs
+    suite: Suite, name: str, rows: Sequence[Sample] | None, videos: Mapping[str, Sequence[Sample]], inputs: Inputs
 ) -> Iterator[Sample]:
-    pattern = inputs.pattern or ""
-    found = sorted(
-        (sample_named(stem, suite.name, "{step}" in pattern) for stem in folder.videos), key=lambda one: one.sample_id
-    )
+    """`videos` are each model's, as the samples that their names tell."""
+    pattern, found = inputs.pattern or "", sorted(videos[name], key=lambda one: one.sample_id)
     if rows and ("{seed}" in pattern or "{step}" in pattern):
-        rows = for_pattern(rows, seeds if "{seed}" in pattern else [None], {one.step for one in found})
+        rows = for_pattern(rows, [one for listed in videos.values() for one in listed], {one.step for one in found})
     for sample in map(suite.complete_sample, rows or found):
         if inputs.loop and not (sample.loop or sample.camera_path):
             sample = suite.complete_sample(msgspec.structs.replace(sample, loop=inputs.loop))
@@ -158,6 +163,10 @@ def _notices(
         notices.append(f"no video has the name of {count(len(orphans), 'pose file')}: {some(orphans)}")
     if not inputs.fps and any(os.path.isdir(one.video) for one in files if not one.video.endswith(".mp4")):
         notices.append(f"folders of frames have no frame rate, so {ASSUMED_FPS:g} fps is assumed. --fps gives another.")
+    if not inputs.fps and any(one.video.lower().endswith(".gif") for one in files):
+        notices.append(
+            f"a GIF gives its frame rate only roughly, and gets {ASSUMED_FPS:g} fps if it gives none. Add --fps."
+        )
     return [f"{folder.name}: {notice}" for notice in notices]
 
 

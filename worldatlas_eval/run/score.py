@@ -34,6 +34,7 @@ from worldatlas_eval.run.write_results import ResultWriter
 class ScoreRun:
     out: Path
     summaries: dict[str, Summary] = field(default_factory=dict)  # by model; a shard writes none
+    every_duration: list[Summary] = field(default_factory=list)  # a further one for a model with several
     computed: int = 0  # rollouts that needed work
     reused: int = 0
     problems: list[Problem] = field(default_factory=list)
@@ -145,7 +146,9 @@ def score(
         writer = ResultWriter(
             folder, caches, Assembly(suite_named(suite), resolved, keys), names, estimate_poses, order, cache
         )
-        run.summaries = writer.write(models, run.notices, run.alerts)
+        run.every_duration = writer.write(models, run.notices, run.alerts)
+        for summary in run.every_duration:
+            run.summaries.setdefault(summary.model, summary)
         run.notices += left_behind(folder, others, (one.folder for one in models))
         for one in models:
             for rollout in one.rollouts:

@@ -3,11 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
+import msgspec
 from msgspec import Raw
 
 from worldatlas_eval.core.outdir import OutDir
 from worldatlas_eval.core.records import Record, Summary
+from worldatlas_eval.core.settings import LOCAL_KEYS
 from worldatlas_eval.results import store
 from worldatlas_eval.results.carry_over import Merged, carry_over
 from worldatlas_eval.results.divisions import Division, divide
@@ -30,8 +33,11 @@ class ResultWriter:
     manifest_order: int | None
     carries_over: bool
 
-    def write(self, models: Sequence[Model], notices: list[str], alerts: list[str]) -> dict[str, Summary]:
-        """Writes the models' files, and adds what the user should be told to the two lists."""
+    def write(self, models: Sequence[Model], notices: list[str], alerts: list[str]) -> list[Summary]:
+        """Writes the models' files, and adds what the user should be told to the two lists.
+
+        Returns a summary for each model and duration. A model's first is the one that is stored.
+        """
         with ExitStack() as locks:
             for name in sorted(model.name for model in models):
                 locks.enter_context(self.out.locked(name))
@@ -42,10 +48,11 @@ class ResultWriter:
                 [model.name for model in models if model.is_reference],
             )
             notices += [note for division in divisions for note in division.notes(self.assembly.suite)]
-            summaries = {}
+            summaries = []
             for model in models:
-                division = next(one for one in divisions if one.records_of(model.name) is not None)
-                summaries[model.name] = summary = self._summary(model, own := made[model.name], division)
+                own, entered = made[model.name], (one for one in divisions if one.records_of(model.name) is not None)
+                summary, *others = (self._summary(model, own, division) for division in entered)
+                summaries += [summary, *others]
                 notices += replace_scores(self.out, model.name, model.folder, own.records, store.pretty_json(summary))
                 alerts += own.alerts(model.name)
         return summaries
@@ -56,9 +63,20 @@ class ResultWriter:
         known = self.assembly.keys.metrics
         names = [name for name in known if name in self.metrics or any(name in one for one in found)]
         records = [self._record(model, *row, names) for row in zip(model.rollouts, entries, found, strict=True)]
-        merged = carry_over(self.out.path / model.name, records) if self.carries_over else Merged(records)
+        merged = (
+            carry_over(self.out.path / model.name, records, partial(self._has_same_options, model))
+            if self.carries_over
+            else Merged(records)
+        )
         merged.runtimes |= {outcome.runtime for one in found for outcome in one.values() if outcome.runtime}
         return merged
+
+    def _has_same_options(self, model: Model, stored: Summary) -> bool:
+        now = msgspec.to_builtins(self.assembly.config.settings)
+        same = all(
+            msgspec.json.encode(stored.config.settings.get(key)) == msgspec.json.encode(now[key]) for key in LOCAL_KEYS
+        )
+        return same and stored.reference_folder == model.places.reference
 
     def _estimated(self, rollout: Rollout) -> bool:
         return self.estimate_poses and rollout.files is not None and not rollout.files.poses

@@ -128,9 +128,11 @@ class Scorer:
         name = f"sample-{len(self._records):04d}" if sample_id is None else str(sample_id)
         name = name if SEED_IN_NAME.search(name) else variant_name(name, None if seed is None else int(seed))
         fields = {key: int(value) for key, value in (("seed", seed), ("step", step)) if value is not None}
+        if not all(0 <= value < 2**64 for value in fields.values()):
+            raise UsageError("`seed` and `step` must be whole numbers from 0 to 2**64 - 1.")
         suite = self._assembly.suite
         return suite.complete_sample(
-            msgspec.convert({"sample_id": name, "suite": suite.name, "loop": loop} | fields, Sample)
+            Sample(sample_id=name, suite=suite.name, loop=loop, seed=fields.get("seed"), step=fields.get("step"))
         )
 
 

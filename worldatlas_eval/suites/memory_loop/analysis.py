@@ -23,13 +23,14 @@ from worldatlas_eval.rollout.camera_path import CameraPath, camera_path
 from worldatlas_eval.rollout.estimated_track import tracking_lost
 from worldatlas_eval.rollout.once import once
 from worldatlas_eval.rollout.pictures import Comparison
-from worldatlas_eval.rollout.reference import pair_by_time, reference_command
+from worldatlas_eval.rollout.reference import reference_command
 from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.rollout.revisits import Findings, find_revisits, kept_frames
 from worldatlas_eval.suites.memory_loop.journey import Journey, PairSettings, trace_journey
-from worldatlas_eval.suites.memory_loop.questions import Questions
+from worldatlas_eval.suites.memory_loop.questions import BACK_WITHIN, Questions
 
 MAX_LOST_SHARE = 0.5
+SURELY_BACK = 1 - BACK_WITHIN
 
 
 class MemoryAnalysis(RolloutAnalysis):
@@ -93,7 +94,7 @@ class MemoryAnalysis(RolloutAnalysis):
         except NotApplicable as error:
             if error.code != "missing_actions" or not self.files.reference:
                 raise
-            pair_by_time(self.video, self.reference.video)
+            _ = self.pairing
 
     @property
     def has_command(self) -> bool:
@@ -136,8 +137,18 @@ class MemoryAnalysis(RolloutAnalysis):
 
     @once
     def findings(self) -> Findings:
-        asked = self.questions
+        asked = self.questions if self.questions and self.command.velocities is not None else None
         return find_revisits(self, self.camera, *((asked.among, asked.first_visits) if asked else ()))
+
+    @once
+    def way_back(self) -> float | None:
+        """The share of it that the camera came, on the command's longest excursion."""
+        obedience = self.obedience
+        if (by_track := obedience.share_of_way_back) is None or by_track >= SURELY_BACK:
+            return by_track
+        # One camera sees no scale, so a track can miss a return that the pictures prove.
+        confirmed = [one for one in self.findings.revisits if one.pose is not None]
+        return max([by_track, *(obedience.way_back_to(one.partner, one.place) for one in confirmed)])
 
     def require_followed(self) -> None:
         """Raises if the video's own motion is needed, and most of it is unknown."""

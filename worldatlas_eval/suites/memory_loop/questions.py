@@ -40,9 +40,12 @@ class Questions:
         early: Mask = (self._near.min(axis=1) > 1) | (to_first <= FIRST_VISIT_SLACK * self._obedience.count)
         return early
 
-    def reached(self, found: Sequence[Revisit]) -> Mask:
+    def reached(self, found: Sequence[Revisit], way_back: float) -> Mask:
         """For each question: whether the camera came back there, by its track or by what it shows."""
         obedience = self._obedience
+        if obedience.command.velocities is None:  # it says how far to come back, and not when
+            far_enough: Mask = np.diff(self.pairs).ravel() / (obedience.count - 1) <= way_back + BACK_WITHIN
+            return far_enough & (way_back > BACK_WITHIN)
         in_time = self._near <= REVISIT_SLACK * obedience.count
         reached = np.zeros(len(self.pairs), bool)
         for one in found:

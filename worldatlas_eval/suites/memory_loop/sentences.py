@@ -23,7 +23,12 @@ def sentence(record: Record[Raw], page: SamplePage) -> str:
         seconds = recall["collapse_frame"] / recall["fps"]
         return f"It collapsed: the picture fell apart at {seconds:.0f} s, and stayed that way."
     if record.verdict == "remembered":
-        return f"It remembered: {kept} was the same."
+        but = (
+            f", though it made only {reached:.0%} of its revisits"
+            if (reached := recall.get("share_reached", 1)) < 0.95
+            else ""
+        )
+        return f"It remembered: {kept} was the same{but}."
     if record.verdict == "forgot":
         onset = recall["forgetting_onset_frame"]
         when = "" if onset is None else f", from {onset / recall['fps']:.0f} s on"
@@ -42,4 +47,6 @@ def _how_it_strayed(recall: Details, following: Details) -> str:
         return "the camera left and never came back"
     if recall.get("share_of_turn_made", 1) < recall.get("share_reached", 1):
         return "the camera turned away far less than it was told to"
+    if recall.get("share_reached", 0) == 1:
+        return f"the camera made only {recall['following']:.0%} of the motion that it was told to"
     return f"the camera got to {recall.get('share_reached', 0):.0%} of the revisits that it was told to make"

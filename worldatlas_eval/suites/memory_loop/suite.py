@@ -54,8 +54,8 @@ MEMORY_LOOP = register(
             ranked_by="memory_recall",
             # An estimated track comes with no depth, and so with no scene F1.
             headline=tuple(name for name in HEADLINE if name != "memory_scene_f1"),
-            note="Some of these videos came with no usable camera poses, so this ranking is provisional: it cannot be "
-            "compared with official WorldAtlas scores.",
+            note="This ranking is provisional, because it has videos with no measured camera poses. (A command is no "
+            "measurement.) It cannot be compared with official WorldAtlas scores.",
             score_note="The mean of fidelity, closure and rendering, with estimated poses. It is 0 for a sample whose "
             "camera did not leave and come back.",
         ),

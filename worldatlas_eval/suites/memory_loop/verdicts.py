@@ -19,6 +19,7 @@ VERDICTS = {
 class _Recall(msgspec.Struct):
     outcome: str | None = None
     command_source: str | None = None
+    following: float | None = None
     collapse_frame: int | None = None
     recall_where_reached: float | None = None
 
@@ -31,10 +32,9 @@ def verdict(record: Record[Raw]) -> str | None:
         code = recall.reason.code if recall.reason else ""
         return {"no_revisit": "no revisit", "tracking_lost": "collapsed"}.get(code)
     details = msgspec.json.decode(recall.details, type=_Recall)
-    following = record.metrics.get(FOLLOWING)
     if details.collapse_frame is not None and recall.raw < REMEMBERED_FROM:
         return "collapsed"
-    if following and following.raw is not None and following.raw < OBEYED_FROM:
+    if details.following is not None and details.following < OBEYED_FROM:
         return "disobeyed"
     if recall.raw >= REMEMBERED_FROM:
         return "remembered"

@@ -16,7 +16,7 @@ from worldatlas_eval.readers.frames import Frame
 from worldatlas_eval.readers.guard import invalid
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.rollout.once import once
-from worldatlas_eval.rollout.reference import Pairing, no_revisit, pair_by_time, reference_motion
+from worldatlas_eval.rollout.reference import no_revisit, reference_motion
 from worldatlas_eval.rollout.revisits import KEPT_FRAMES
 
 BATCH = 8
@@ -27,7 +27,6 @@ JOINED_KEPT_FRAMES = 4
 
 @dataclass(frozen=True, kw_only=True)
 class ReferenceSettings(Settings):
-    context_frames: Annotated[int, Meta(ge=0, le=200_000)]
     sampled_frames: Annotated[int, Meta(ge=2)] | None
 
 
@@ -66,10 +65,6 @@ class _Series:
 
 class ReferenceAnalysis(RolloutAnalysis):
     settings: ReferenceSettings
-
-    @once
-    def pairing(self) -> Pairing:
-        return pair_by_time(self.video, self.reference.video, self.settings.context_frames)
 
     @once
     def revisit_rows(self) -> Ints:

@@ -42,7 +42,7 @@ def _declare_one(
 
     compute.__doc__ = words + (" Only where the reference is back at an earlier view." if revisits_only else "")
     own: MetricKeywords = {
-        "title": keywords["title"] + ", revisits" * revisits_only,
+        "title": keywords["title"] + " (revisits)" * revisits_only,
         "suite": "reference",
         "position": keywords["position"] + 10 * revisits_only,
         "needs": ("video", "reference"),

@@ -7,7 +7,6 @@ from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.registry import metric
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.geometry.commands import KEY_VELOCITIES, KEYS
-from worldatlas_eval.geometry.obedience import CAME_BACK
 from worldatlas_eval.rollout.revisits import expect_revisits
 from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
 
@@ -43,18 +42,16 @@ def following(rollout: MemoryAnalysis, settings: Settings) -> Score:
     _prepare(rollout)
     obedience, fps = rollout.obedience, rollout.video.fps
     rollout.require_followed()
-    way_back = obedience.share_of_way_back
-    if way_back is not None and way_back < CAME_BACK[1]:
-        # One camera sees no scale, so a track can miss a return that the pictures prove.
-        confirmed = [one for one in rollout.findings.revisits if one.pose is not None]
-        way_back = max([way_back, *(obedience.way_back_to(one.partner, one.place) for one in confirmed)])
+    way_back = rollout.way_back
     seconds = obedience.path.frames / fps
     departures = [
         {
             "from_frame": int(obedience.path.frames[first]),
             "from_seconds": round(seconds[first], 2),
             "to_seconds": round(seconds[last], 2),
-            "commanded": _in_words(obedience.balanced[first : last + 1]),
+            "commanded": "go out and back the same way"
+            if obedience.command.velocities is None
+            else _in_words(obedience.balanced[first : last + 1]),
         }
         for first, last in obedience.departures(way_back)
     ]

@@ -96,13 +96,13 @@ def _error(found: Keystrokes, kind: int) -> Score:
     return Score(max(parts), {"trajectory_error": parts[0], "activity_error": parts[1]})
 
 
-@_keystroke_metric("keystroke_strict_action_accuracy", "Keys, strict", 20)
+@_keystroke_metric("keystroke_strict_action_accuracy", "Keys (strict)", 20)
 def strict_accuracy(rollout: MemoryAnalysis, settings: KeystrokeSettings) -> Score:
     """The share of the frames in which the camera did just what the keys said."""
     return _scored(rollout, lambda found: Score(found.strict_accuracy()))
 
 
-@_keystroke_metric("keystroke_partial_action_accuracy", "Keys, partial", 21)
+@_keystroke_metric("keystroke_partial_action_accuracy", "Keys (partial)", 21)
 def partial_accuracy(rollout: MemoryAnalysis, settings: KeystrokeSettings) -> Score:
     """How much the keys that were pressed and the motions that were made overlap, frame by frame."""
     return _scored(rollout, lambda found: Score(found.partial_accuracy()))

@@ -21,6 +21,7 @@ from worldatlas_eval.suites.memory_loop.collapse import collapse_frame
 from worldatlas_eval.suites.memory_loop.curves import recall_chart
 from worldatlas_eval.suites.memory_loop.decay import halving_time
 from worldatlas_eval.suites.memory_loop.panels import from_template
+from worldatlas_eval.suites.memory_loop.verdicts import REMEMBERED_FROM
 
 FORGOTTEN_BELOW = 0.5
 CURVE_POINTS = 8
@@ -32,10 +33,10 @@ def _explain(details: Details, settings: Settings) -> str:
     if details["outcome"] == "never_returned":
         return f"The camera left and never came back: at best it came {details['share_of_way_back']:.0%} of the way."
     onset = details["forgetting_onset_frame"]
-    verdict = "It never stays below a half." if onset is None else f"It stays below a half from frame {onset}."
+    verdict = "" if onset is None else f" Forgetting sets in at {onset / details['fps']:.0f} s."
     if (reached := details.get("share_reached", 1)) < 1:
         verdict += f" It got to {reached:.0%} of the commanded revisits, and the rest count as 0."
-    return f"Measured on {count(len(details['revisits']), 'revisit')}. {verdict}"
+    return f"Measured on {count(len(details['revisits']), 'revisit')}.{verdict}"
 
 
 def _panel(page: SamplePage) -> str:
@@ -91,9 +92,10 @@ def recall(rollout: MemoryAnalysis, settings: Settings) -> Score:
         **rollout.command_details(),
     }
     if questions := rollout.questions:
-        reached, turned = questions.reached(counted), questions.share_of_turn_made(findings)
+        reached, turned = questions.reached(counted, rollout.way_back or 0), questions.share_of_turn_made(findings)
         details |= {
             "recall_where_reached": round(score, 4),
+            "following": rollout.obedience.score(rollout.way_back),
             "share_reached": round(float(reached.mean()), 3),
             "share_of_turn_made": round(turned, 3),
             "commanded_revisits": np.column_stack([questions.frames(), reached]),
@@ -124,8 +126,13 @@ def _curves(revisits: Sequence[Revisit], returns: Returns, fps: float) -> Detail
         }
         for one, seconds in zip(revisits, away, strict=True)
     ]
-    # One bad frame is blur or a passer-by. Three in a row, or all that are left, are forgetting.
-    onsets = (one for row, one in enumerate(revisits) if scores[row : row + 3].max() < FORGOTTEN_BELOW)
+    # One bad frame is blur or a passer-by. Three in a row are forgetting, unless the rest of the video makes up for it.
+    onsets = (
+        one
+        for row, one in enumerate(revisits)
+        if scores[row : row + 3].max() < FORGOTTEN_BELOW
+        and np.average(scores[row:], weights=weights[row:]) < REMEMBERED_FROM
+    )
     return {
         "forgetting_onset_frame": next((int(frames[one.place]) for one in onsets), None),
         "half_life_seconds": halving_time(away, scores, weights),

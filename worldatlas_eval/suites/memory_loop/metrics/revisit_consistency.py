@@ -47,7 +47,8 @@ def _comparisons(rollout: MemoryAnalysis, settings: ConsistencySettings) -> list
 
 
 def _explain(details: Details, settings: ConsistencySettings) -> str:
-    return f"Its two ends agree to {details['closure']:.2f}. Change in between scores {details['progress']:.2f}."
+    between = "changed enough" if details["progress"] >= 1 else "changed too little for full marks"
+    return f"The first and last frames are {details['closure']:.2f} alike, and the view {between} in between."
 
 
 @metric(
