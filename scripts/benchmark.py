@@ -197,7 +197,7 @@ def refresh(options):
                 identity = identify(rollout.files, rollout.sample, None)
                 outcomes = entry.current(entry.identity, keys)
                 Cache(OutDir(out), model.name).store(rollout.sample.sample_id, identity, outcomes, keys)
-        wa.score(results, out=out, progress=lambda *_: sys.exit("The entries that were put in the cache do not hold."))
+    wa.score(results, out=out, progress=lambda *_: sys.exit(f"The cache is stale. Delete {out} and {results}."))
     shutil.rmtree(out / "report", ignore_errors=True)
     table("9,600 rollouts, nothing changed", "Seconds", "Peak GB")
     row("`score`", *timed([*COMMAND, "score", results, "--out", out]))
