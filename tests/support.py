@@ -109,3 +109,9 @@ def encode(path, pictures, codec="libx264", pixels="yuv420p", options=None, *, t
 def decode(path):
     with av.open(str(path)) as container:
         return [frame.to_ndarray(format="rgb24", interpolation="BICUBIC") for frame in container.decode(video=0)]
+
+
+def keep_rows(video, rows):
+    for name in ("poses_c2w.npy", "intrinsics.npy", "depth_metric.npy", "frame_indices.npy"):
+        rewrite(sidecars(video) / name, lambda array: array[rows])
+    (sidecars(video) / "depth_valid_mask.npz").unlink()

@@ -19,6 +19,7 @@ from support import (
     decode,
     details,
     encode,
+    keep_rows,
     one,
     outcomes,
     raw,
@@ -200,12 +201,6 @@ def test_what_cannot_be_known_is_asked_for(video):
     assert "trajectory_time" in one(video, GATE, fps=2).reason.message
     for unit, last in (("seconds", 58), ("frames", 29)):
         assert wa.analyze_memory_rollout(video, settings(fps=2, trajectory_time=unit)).track.frames[-1] == last
-
-
-def keep_rows(video, rows):
-    for name in (POSES, INTRINSICS, DEPTH, "frame_indices.npy"):
-        rewrite(sidecars(video) / name, lambda array: array[rows])
-    (sidecars(video) / MASK).unlink()
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from support import (
     decode,
     details,
     encode,
+    keep_rows,
     one,
     outcomes,
     raw,
@@ -68,6 +69,25 @@ def test_the_commanded_path_is_no_track(place, loop, behaviour):
     video = place(loop=loop, behaviour=behaviour)
     np.save(sidecars(video) / POSES, true_poses(Rollout(loop, frames=61)))
     assert raw(video, [*QUICK, RECALL]) == dict.fromkeys(QUICK) | {RECALL: 0}
+
+
+def test_a_brief_late_start_shows_at_the_turning_point(place):
+    video = place(loop="yaw_loop_180", frames=241, fps=4)
+    keep_rows(video, np.s_[3:])
+    np.save(sidecars(video) / "frame_indices.npy", np.arange(238))
+    assert "a late start, at frame 3" in one(video, CLOSURE).reason.message
+
+
+@pytest.mark.parametrize("rows", [np.s_[:221], np.s_[20:]])
+@pytest.mark.parametrize("loop", ["yaw_loop_360", "square_loop"])
+def test_a_track_that_misses_only_the_return_fails_no_gate(place, loop, rows):
+    video = place(loop=loop, frames=241, fps=4)
+    keep_rows(video, rows)
+    found = outcomes(video, [GATE, CLOSURE, RECALL])
+    assert found[RECALL].raw > 0.9
+    for name in (GATE, CLOSURE):
+        assert found[name].reason.code == "short_track" and "on its way back" in found[name].reason.message
+    assert one(video, GATE, config="worldatlas").status == "official"
 
 
 def test_a_made_up_dash_back_is_tested_however_brief(place):

@@ -28,6 +28,22 @@ def poses_at(wanted: Array, frames: Ints, poses: Floats) -> Floats:
     return found
 
 
+def carried_on(frames: Ints, poses: Floats, frame_count: int, fps: float) -> tuple[Ints, Floats]:
+    """The track over the whole video, had the camera kept up the motion of its first second and of its last."""
+    lead, tail = np.arange(frames[0]), np.arange(frames[-1] + 1, frame_count)
+
+    def beyond(end: int, offsets: Ints, side: int) -> Floats:
+        inner = poses_at(np.array([frames[end] - side * fps]), frames, poses)[0]
+        motion = np.linalg.inv(inner) @ poses[end]
+        steps = np.tile(np.eye(4), (len(offsets), 1, 1))
+        for step, seconds in zip(steps, offsets / fps, strict=True):
+            step[:3, :3], step[:3, 3] = turn(seconds * cv2.Rodrigues(motion[:3, :3])[0]), seconds * motion[:3, 3]
+        return np.asarray(poses[end] @ steps, np.float64)
+
+    longer = np.concatenate([beyond(0, frames[0] - lead, -1), poses, beyond(-1, tail - frames[-1], 1)])
+    return np.concatenate([lead, frames, tail]), longer
+
+
 def step_lengths(poses: Floats, scale: float) -> Floats:
     """From each pose to the next, in half turns plus lengths of `scale`."""
     walked = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1) / scale if scale > 1e-6 else 0

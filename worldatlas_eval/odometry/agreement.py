@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from worldatlas_eval.core.arrays import Floats, Ints
+from worldatlas_eval.core.arrays import Array, Floats, Ints
 from worldatlas_eval.geometry.cameras import USUAL_FIELD_OF_VIEW, on_grid, pinhole
 from worldatlas_eval.geometry.motion import moved, projection, rays_of
 from worldatlas_eval.geometry.tracks import angles_between, poses_at
@@ -31,7 +31,7 @@ _OPENGL = np.diag([1.0, -1, -1, 1])
 class Claim:
     """What a sidecar says the camera did. Intrinsics are on the probes' grid."""
 
-    frames: Ints
+    frames: Array  # fractions too, under another frame rate
     poses: Floats
     cameras: Floats  # (N, 3, 3)
 
@@ -131,15 +131,18 @@ def _other_readings(claim: Claim, size: tuple[int, int], frame_count: int, fps: 
         replace(claim, poses=inverted @ _OPENGL),
     )
     number = "Give each pose's frame number in frame_indices.npy."
-    for rate in (frame_count / (claim.frames[-1] + 1), 2, 3, 4, 1 / 2, 1 / 3, 1 / 4, 3 / 2, 2 / 3, 5 / 4, 4 / 5):
-        yield (
-            f"The poses fit at another frame rate, {rate:.2g} frames apart. {number}",
-            replace(claim, frames=claim.frames * rate),
-        )
-    lags = (sign * round(seconds * fps) for seconds in (0.25, 0.5, 1, 2, 3, 4, 6, 8, 12) for sign in (1, -1))
-    for lag in (frame_count - 1 - claim.frames[-1], *lags):
+
+    def at_rate(rate: float) -> tuple[str, Claim]:
+        words = f"The poses fit at another frame rate, {rate:.3g} frames apart. {number}"
+        return words, replace(claim, frames=claim.frames * rate)
+
+    def with_lag(lag: int) -> tuple[str, Claim]:
         start = f"a late start, at frame {lag}" if lag > 0 else f"an early start, {-lag} frames before the video"
-        yield f"The poses fit with {start}. {number}", replace(claim, frames=claim.frames + lag)
+        return f"The poses fit with {start}. {number}", replace(claim, frames=claim.frames + lag)
+
+    # These two end with the video. The other timings do not, which makes them less likely than wrong intrinsics.
+    yield with_lag(frame_count - 1 - claim.frames[-1])
+    yield at_rate((frame_count - 1) / max(claim.frames[-1], 1))
     drawn_for = 2 * claim.cameras[0, :2, 2] + 1
     if (drawn_for > 0).all():
         words = (
@@ -149,6 +152,13 @@ def _other_readings(claim: Claim, size: tuple[int, int], frame_count: int, fps: 
     for factor in np.geomspace(1 / 20, 20, 31):
         words = f"The intrinsics' focal length is too {'long' if factor < 1 else 'short'}. Give it in video pixels."
         yield words, replace(claim, cameras=claim.cameras * np.array([[factor, 1, 1], [1, factor, 1], [1, 1, 1]]))
+    yield from map(at_rate, (2, 3, 4, 1 / 2, 1 / 3, 1 / 4, 3 / 2, 2 / 3, 5 / 4, 4 / 5))
+    for seconds in (0.25, 0.5, 1, 2, 3, 4, 6, 8, 12):
+        yield from (with_lag(sign * round(seconds * fps)) for sign in (1, -1))
+
+
+def ends_early(frames: Ints, frame_count: int, fps: float) -> bool:
+    return bool(frames[-1] < frame_count - 1 - fps / 4)
 
 
 def find_fault(
@@ -161,7 +171,7 @@ def find_fault(
     if still and (not found.holds or np.percentile(walked, 90) > PLAIN_WALK * depth + 3 * _jitter(claim)[1]):
         return f"The picture stands still while the track moves. They may be the commanded poses. {_ESTIMATE}"
     # Where the pace is steady, a track that starts late is contradicted only around its turns.
-    if found.holds and found.contradicted < (1 if claim.frames[-1] < frame_count - 1 - fps / 4 else 2):
+    if found.holds and found.contradicted < (1 if ends_early(claim.frames, frame_count, fps) else 2):
         return None
 
     def under(other: Claim) -> Agreement:

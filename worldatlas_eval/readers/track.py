@@ -31,3 +31,7 @@ class Track:
             np.percentile(steps[:-1] if len(steps) > 1 else 1, 90, method="lower"), MAX_SHARE_OF_A_POSE * frame_count
         )
         return float(np.minimum(steps, max(usual, 1)).sum() / frame_count)
+
+    def misses_an_end(self, frame_count: int, fps: float) -> bool:
+        """By more than a second."""
+        return bool(max(self.frames[0], frame_count - 1 - self.frames[-1]) > max(fps, 1))

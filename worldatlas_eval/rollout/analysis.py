@@ -232,7 +232,7 @@ class RolloutAnalysis:
         with suppress_broken():
             if self.files.poses:
                 self.survey.expect_screen()
-                self.survey.expect_probes(probe_plan(self.track, self.video.fps))
+                self.survey.expect_probes(probe_plan(self.track, self.video))
                 return True
         return False
 
@@ -241,9 +241,13 @@ class RolloutAnalysis:
         self.expect_track_test()
         return compare_with_video(self.sidecar, self.video, self.survey)
 
+    def expect_whole_track(self) -> bool:
+        """A loop closes at the very end of its video, so a track that stops short cannot stand in for the motion."""
+        return self.expect_track_test() and not self.track.misses_an_end(self.video.frame_count, self.video.fps)
+
     @property
-    def has_sound_track(self) -> bool:
-        return self.expect_track_test() and not self.track_test.fault
+    def has_whole_track(self) -> bool:
+        return self.expect_whole_track() and not self.track_test.fault
 
     def require_sound_track(self) -> None:
         if self.files.poses and self.settings.refuse_wrong_tracks and (fault := self.track_test.fault):

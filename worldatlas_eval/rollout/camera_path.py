@@ -26,13 +26,13 @@ class CameraPath:
 
 
 def expect_camera_path(rollout: RolloutAnalysis) -> None:
-    if not rollout.expect_track_test():
+    if not rollout.expect_whole_track():
         rollout.survey.expect_odometry()
 
 
 def camera_path(rollout: RolloutAnalysis, wanted: Ints) -> CameraPath:
     survey, lost = rollout.survey, []
-    if rollout.has_sound_track:
+    if rollout.has_whole_track:
         found, size = rollout.track_test.agreement, survey.size
         frames, poses, camera, source = (
             found.claim.frames,

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from worldatlas_eval.core.arrays import Floats
+from worldatlas_eval.core.arrays import Floats, Ints
 from worldatlas_eval.core.errors import NotApplicable, suppress_broken
 from worldatlas_eval.geometry.cameras import on_grid
-from worldatlas_eval.geometry.tracks import step_lengths
+from worldatlas_eval.geometry.tracks import poses_at, step_lengths
 from worldatlas_eval.odometry import agreement
 from worldatlas_eval.odometry.agreement import Agreement
 from worldatlas_eval.odometry.probes import PLACES, plan_probes
@@ -19,6 +19,7 @@ from worldatlas_eval.readers.track import MIN_COVERAGE, Track
 from worldatlas_eval.rollout.survey import Plan, Survey
 
 DEPTH_PROBES = 8
+_WHOLE_VIDEO = "poses for the whole video: ViPE stops at frame 1,000 unless it is given `streams.frame_end=-1`."
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,9 @@ class TrackTest:
         return {"agrees": not self.fault, "unexplained_motion": round(found.typical, 3), **counts}
 
 
-def probe_plan(track: Track, fps: float) -> Plan:
-    """Evenly over time, and also wherever the track covers much of its way in a hurry."""
-    extent = float(np.ptp(track.poses[:, :3, 3], axis=0).max())
+def probe_plan(track: Track, video: FrameSource) -> Plan:
+    """Evenly over time, wherever the track covers much of its way in a hurry, and where a late start would show."""
+    fps, extent = video.fps, float(np.ptp(track.poses[:, :3, 3], axis=0).max())
     # Poses a second apart, or jitter would count as way.
     rows = np.unique(
         np.searchsorted(track.frames, np.arange(0, track.frames[-1] + fps, fps)).clip(max=len(track.frames) - 1)
@@ -53,13 +54,23 @@ def probe_plan(track: Track, fps: float) -> Plan:
     way = np.append(0, np.cumsum(step_lengths(track.poses[rows], max(extent, 1.0))))
     by_way = np.interp((np.arange(PLACES) + 0.5) / PLACES * way[-1], way, rows)
     hurried = by_way[1:][np.diff(by_way) < len(track.frames) / PLACES / 3].astype(int)
+    if agreement.ends_early(track.frames, video.frame_count, fps):
+        hurried = np.append(hurried, _sharpest_changes(track, fps))
     return plan_probes(track.frames, fps) + plan_probes(track.frames, fps, hurried)
+
+
+def _sharpest_changes(track: Track, fps: float) -> Ints:
+    """The rows at which the turning, and the walking, change most. At a steady pace, only these show a late start."""
+    before, after = (poses_at(track.frames + round(side * fps), track.frames, track.poses) for side in (-1, 1))
+    inside = (track.frames >= track.frames[0] + fps) & (track.frames <= track.frames[-1] - fps)
+    change = np.abs(before - 2 * track.poses + after) * inside[:, None, None]
+    return np.array([change[:, :3, :3].sum(axis=(1, 2)).argmax(), change[:, :3, 3].sum(axis=1).argmax()])
 
 
 def compare_with_video(sidecar: Sidecar, video: FrameSource, survey: Survey) -> TrackTest:
     track, files = sidecar.track, sidecar.files
     scenery = survey.screen.scenery(survey.size)
-    probes = list(filter(None, (probe.within(scenery) for probe in survey.probes(probe_plan(track, video.fps)))))
+    probes = list(filter(None, (probe.within(scenery) for probe in survey.probes(probe_plan(track, video)))))
     if sidecar.cameras is None:
         found = agreement.with_best_camera(track.frames, track.poses, probes, survey.size)
     else:
@@ -89,8 +100,15 @@ def short_track(
     return NotApplicable(
         "short_track",
         f"{files.poses}: the track covers {int(100 * coverage)}% of the video ({frames}), and {MIN_COVERAGE:.0%} is "
-        f"needed. {f'{cause} Or estimate' if cause else 'Estimate'} poses for the whole video: ViPE stops at frame "
-        "1,000 unless it is given `streams.frame_end=-1`.",
+        f"needed. {f'{cause} Or estimate' if cause else 'Estimate'} {_WHOLE_VIDEO}",
+    )
+
+
+def stops_before_return(files: RolloutFiles, track: Track, video: FrameSource) -> NotApplicable:
+    frames = f"frames {track.frames[0]} to {track.frames[-1]} of {video.frame_count}"
+    return NotApplicable(
+        "short_track",
+        f"{files.poses}: the track ({frames}) breaks off while the camera is on its way back. Estimate {_WHOLE_VIDEO}",
     )
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,11 @@ from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.geometry.commands import Command
 from worldatlas_eval.geometry.obedience import Obedience
 from worldatlas_eval.geometry.revisits import Pair
+from worldatlas_eval.geometry.tracks import carried_on
 from worldatlas_eval.readers.commands import Commands
 from worldatlas_eval.readers.frames import FrameSource
 from worldatlas_eval.readers.sidecars import RolloutFiles, SidecarFinder
+from worldatlas_eval.readers.track import Track
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.rollout.camera_path import CameraPath, camera_path
 from worldatlas_eval.rollout.estimated_track import tracking_lost
@@ -26,6 +29,7 @@ from worldatlas_eval.rollout.pictures import Comparison
 from worldatlas_eval.rollout.reference import reference_command
 from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.rollout.revisits import Findings, find_revisits, kept_frames
+from worldatlas_eval.rollout.track_test import stops_before_return
 from worldatlas_eval.suites.memory_loop.journey import Journey, PairSettings, trace_journey
 from worldatlas_eval.suites.memory_loop.questions import BACK_WITHIN, Questions
 
@@ -38,15 +42,21 @@ class MemoryAnalysis(RolloutAnalysis):
 
     @once
     def journey(self) -> Journey:
-        def traced(scene_depth: float) -> Journey:
-            return trace_journey(self.track, self.video.frame_count, self.video.fps, scene_depth, self.settings)
+        track, video = self.track, self.video
 
-        _ = self.track
+        def traced(scene_depth: float, along: Track = track) -> Journey:
+            return trace_journey(along, video.frame_count, video.fps, scene_depth, self.settings)
+
         scene_depth = self.scene_depth if self.settings.translation_floor else None
         journey = traced(scene_depth or 1.0)
         # With unreadable depth the scale is a guess. It must not fail a journey that is a loop in a smaller scene.
         if scene_depth is None and self._depth_errors and journey.gate_passed is False and traced(0).gate_passed:
             raise self._depth_errors[-1]
+        cut_short = self.files.poses and track.misses_an_end(video.frame_count, video.fps)
+        if cut_short and self.settings.refuse_wrong_tracks and journey.gate_passed is False:
+            frames, poses = carried_on(track.frames, track.poses, video.frame_count, video.fps)
+            if traced(scene_depth or 1.0, replace(track, frames=frames, poses=poses)).gate_passed:
+                raise stops_before_return(self.files, track, video)
         return journey
 
     @once

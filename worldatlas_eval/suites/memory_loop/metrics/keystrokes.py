@@ -46,7 +46,7 @@ def _measure(rollout: MemoryAnalysis) -> tuple[Keystrokes, Details]:
     _prepare(rollout)
     video, published = rollout.video, _is_published(rollout)
     keys, command_source = rollout.commands.keys(published)
-    if published or rollout.has_sound_track:
+    if published or rollout.has_whole_track:
         rollout.require_sound_track()
         frames, poses, source = rollout.track.frames, rollout.track.poses, rollout.track.source
     else:
