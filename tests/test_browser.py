@@ -147,7 +147,7 @@ def test_clicking_the_timeline_seeks_the_film(page, site):
 
 def test_the_film_tints_what_was_lost_and_greys_overlays(site):
     def last_pair(model):
-        frame = decode(site / "models" / slug(model) / slug(IDS[1]) / "revisits.mp4")[-1][24:].astype(int)
+        frame = decode(site / "models" / slug(model) / slug(IDS[1]) / "film.mp4")[-1][24:].astype(int)
         return np.split(frame, 2, axis=1)
 
     def redness(picture):

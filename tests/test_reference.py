@@ -144,6 +144,27 @@ def test_the_suite_is_ranked_reported_and_verified_against_one_ground_truth(rend
         wa.leaderboard(out)
 
 
+def test_the_report_films_each_frame_beside_the_truths_at_that_time(scored, tmp_path, out):
+    greys = np.broadcast_to(np.arange(20, 220, 10, dtype=np.uint8)[:, None, None, None], (20, 64, 96, 3))
+    scored(greys[4:] + 5, greys, context_frames=4)
+    (film,) = wa.report(out).index.parent.rglob("film.mp4")
+    sides = np.array(decode(film))[:, 100, [100, -100], 0]
+    np.testing.assert_allclose(sides, greys[4:, 0, 0, :2] + [0, 5], atol=2)
+    assert film.parent.with_suffix(".html").read_text().count("data-shot") == 16
+    assert len(wa.report(out, samples="x", video=True).videos) == 1
+
+    encode(tmp_path / "truth" / "x.mkv", greys[::-1], "ffv1", "bgr0", fps=10)
+    assert "The reference has changed" in wa.report(out, samples="x", video=True).notices[-1]
+
+
+def test_a_reference_that_is_a_link_out_of_its_folder_is_not_drawn(clips, scored, tmp_path, out):
+    scored(*clips)
+    (tmp_path / "truth" / "x.mkv").rename(tmp_path / "private.mkv")
+    (tmp_path / "truth" / "x.mkv").symlink_to(tmp_path / "private.mkv")
+    assert not list(wa.report(out).index.parent.rglob("*.mp4"))
+    assert list(wa.report(out, pictures_from=tmp_path).index.parent.rglob("*.mp4"))
+
+
 def test_under_memory_loop_it_supplies_the_revisits_and_is_the_ceiling(rendered, results, out):
     for scene, models in {
         "hall": {"gt": "perfect", "ours": "forgets", "lazy": "never_returns"},

@@ -56,7 +56,7 @@ class Metric:
     position: int = 100
     explain: Callable[[Details, Any], str] | None = None
     panel: Panel | None = None
-    draw: Callable[[Analysis, float, bool], Drawing] | None = None
+    draw: Callable[[Analysis, Details, bool], Drawing] | None = None
 
     @property
     def description(self) -> str:
@@ -89,4 +89,4 @@ class MetricKeywords(TypedDict, total=False):
     position: int
     explain: Callable[[Details, Any], str] | None
     panel: Panel | None
-    draw: Callable[[Analysis, float, bool], Drawing] | None
+    draw: Callable[[Analysis, Details, bool], Drawing] | None

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 if TYPE_CHECKING:
     from worldatlas_eval.core.arrays import Image
 
-FILM = "revisits.mp4"
+FILM = "film.mp4"
 SHOTS_PER_SECOND = 2
+_SHOT_SIDES = 360, 480  # the least and the most
 
 
 class Shot(NamedTuple):
@@ -19,6 +20,13 @@ class Shot(NamedTuple):
     first_words: str
     revisit_words: str
     share_of_video: float  # at which the revisit comes
+
+
+def shot_size(frame_size: tuple[int, int]) -> tuple[int, int]:
+    least, most = _SHOT_SIDES
+    scale = min(max(least, *frame_size), most) / max(frame_size)
+    width, height = (max(2 * round(side * scale / 2), 2) for side in frame_size)
+    return width, height
 
 
 @dataclass(frozen=True)

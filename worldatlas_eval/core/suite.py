@@ -72,6 +72,7 @@ class Suite:
     # From the analysis and a record's details to the shots of its film.
     film: Callable[[Any, Mapping[str, Details]], list[Shot]] | None = None
     has_film: Callable[[Mapping[str, Details]], bool] = lambda details: False  # on its own page
+    film_legend: str = ""  # under a film of several models
     opening: Panel | None = None  # at the top of a sample's page
     panel: Panel | None = None
     curves: tuple[Curve, ...] = ()

@@ -1,7 +1,7 @@
 """Point clouds: sampling them from depth, aligning two, and scoring their overlap."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,6 +25,7 @@ class Icp:
     tolerance: float = 1e-5
     max_translation_ratio: float = 0.1
     max_rotation_degrees: float = 10.0
+    start: Sequence[Sequence[float]] | None = None  # a 4 x 4 motion
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Alignment:
     iterations: int = 0
     translation: float = 0.0  # of the fit, whether or not it was accepted
     rotation_degrees: float = 0.0
+    motion: list[list[float]] | None = None  # that fit, 4 x 4
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def trimmed_icp(moving: Floats, fixed: Floats, icp: Icp, on_step: Callable[[], N
     """`moving` aligned to `fixed`, or as it was if that takes a motion too large to be estimator drift."""
     tree = KDTree(fixed)
     keep = max(math.ceil(icp.trim_fraction * len(moving)), 3)
-    motion, previous_error, iterations = np.eye(4), math.inf, 0
+    motion, previous_error, iterations = np.array(icp.start or np.eye(4), np.float64), math.inf, 0
     while iterations < icp.max_iterations:
         iterations += 1
         on_step()
@@ -92,11 +94,12 @@ def trimmed_icp(moving: Floats, fixed: Floats, icp: Icp, on_step: Callable[[], N
             break
         previous_error = error
     translation, rotation = float(np.linalg.norm(motion[:3, 3])), turn_degrees(motion)
+    fit = iterations, translation, rotation, motion.round(7).tolist()
     if translation > icp.max_translation_ratio * diagonal(fixed):
-        return moving, Alignment("rejected_translation", iterations, translation, rotation)
+        return moving, Alignment("rejected_translation", *fit)
     if rotation > icp.max_rotation_degrees:
-        return moving, Alignment("rejected_rotation", iterations, translation, rotation)
-    return transformed(moving, motion), Alignment("accepted", iterations, translation, rotation)
+        return moving, Alignment("rejected_rotation", *fit)
+    return transformed(moving, motion), Alignment("accepted", *fit)
 
 
 def harmonic_mean(one: float, other: float) -> float:

@@ -117,9 +117,7 @@ def _require_filmable(
     if video and not samples:
         raise UsageError("--video films the samples named with --sample. Name at least one.")
     if video and not models[0].suite.film:
-        raise UsageError(
-            f"--video films a model's own revisits. Use it on scores of memory_loop, not of {models[0].suite.name}."
-        )
+        raise UsageError(f"The suite {models[0].suite.name} has no films for --video.")
 
 
 def _require_valid(models: Sequence[store.StoredModel], pictures: str, samples: set[str], ply: bool) -> None:

@@ -19,14 +19,14 @@ from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.rollout.screen import Screen
 
 FRAME_WIDTH = 720
-CHANGED = "The video has changed since it was scored, so its frames are not shown."
 
 
 class DrawingRequest(Struct, frozen=True):
     rollout: Request
     video_sha256: str | None
+    reference_sha256: str | None
     pairs: dict[int, tuple[int, int]]  # frame numbers, by the pair's place among those that the page shows
-    scores: dict[str, float]  # the stored score of each metric that draws pictures of its own
+    drawn_metrics: list[str]  # those that draw pictures of their own
     export: bool  # whether those metrics also export their data
     details: dict[str, Details]
 
@@ -40,12 +40,21 @@ def _analysis(request: DrawingRequest, resources: Resources) -> RolloutAnalysis:
     return rollout
 
 
+def _changed(request: DrawingRequest) -> str | None:
+    files = request.rollout.files
+    if sha256_of(files.video) != request.video_sha256:
+        return "The video has changed since it was scored, so its frames are not shown."
+    if files.reference and sha256_of(files.reference.video) != request.reference_sha256:
+        return "The reference has changed since it was scored, so no frames are shown."
+    return None
+
+
 def draw(request: DrawingRequest, resources: Resources) -> Drawing:
     rollout, problem = _analysis(request, resources), None
     files: dict[str, bytes] = {}
     try:
-        if sha256_of(rollout.files.video) != request.video_sha256:
-            return Drawing(problem=CHANGED)
+        if changed := _changed(request):
+            return Drawing(problem=changed)
         suite = suite_named(request.rollout.sample.suite)
         rollout.pictures.expect(list(request.pairs.values()))  # so that the film's pass gets these too
         if suite.film and suite.has_film(request.details):
@@ -55,9 +64,9 @@ def draw(request: DrawingRequest, resources: Resources) -> Drawing:
             first, revisit = map(rollout.pictures.rgb, pair)
             pictures = {"first": first, "revisit": revisit, "ssim": _heat(1 - ssim_map(first, revisit))}
             files |= {f"{number}-{name}.jpg": _jpeg(picture) for name, picture in pictures.items()}
-        for name, score in request.scores.items():
+        for name in request.drawn_metrics:
             if draw_own := all_metrics()[name].draw:
-                own = draw_own(rollout, score, request.export)
+                own = draw_own(rollout, request.details[name], request.export)
                 files, problem = files | own.files, problem or own.problem
     except (NotApplicable, OSError) as error:
         problem = f"Some pictures could not be made. {error}"
@@ -69,7 +78,7 @@ def film_shots(request: DrawingRequest, resources: Resources) -> list[Shot] | st
     rollout, film = _analysis(request, resources), suite_named(request.rollout.sample.suite).film
     assert film
     try:
-        return film(rollout, request.details) if sha256_of(rollout.files.video) == request.video_sha256 else CHANGED
+        return _changed(request) or film(rollout, request.details) or "It has no scores."
     except (NotApplicable, OSError) as error:
         return str(error)
 

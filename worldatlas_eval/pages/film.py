@@ -14,7 +14,6 @@ from worldatlas_eval.core.arrays import Image
 from worldatlas_eval.core.sample_page import SHOTS_PER_SECOND, Shot
 
 MAKER = "Made by wa-eval"
-LEGEND = "Red: changed. Grey: an overlay, ignored."
 CAPTION_HEIGHT, GUTTER = 24, 4
 MOST_COLUMNS = 4
 # Some players and chat programs stumble over very low frame rates.
@@ -29,7 +28,7 @@ def own_film(shots: Sequence[Shot]) -> bytes:
     return _encoded(frames, SHOTS_PER_SECOND)
 
 
-def shared_film(models: Mapping[str, Sequence[Shot]]) -> bytes:
+def shared_film(models: Mapping[str, Sequence[Shot]], legend: str) -> bytes:
     """A column for each model, with its first visit above. Each shows its revisit that is nearest in time."""
     longest = max(models.values(), key=len)
     size = longest[0].first.shape[1::-1]
@@ -49,7 +48,7 @@ def shared_film(models: Mapping[str, Sequence[Shot]]) -> bytes:
         cells = [column(name, time) for name in models]
         cells += [np.zeros_like(cells[0])] * (-len(cells) % columns)
         rows = [np.hstack(cells[start : start + columns]) for start in range(0, len(cells), columns)]
-        return np.vstack([*rows, _caption(LEGEND, rows[0].shape[1])])
+        return np.vstack([*rows, _caption(legend, rows[0].shape[1])])
 
     frames = map(frame, np.quantile(times, np.linspace(0, 1, count)))
     return _encoded((one for one in frames for _ in range(SHARED_FPS // SHOTS_PER_SECOND)), SHARED_FPS)

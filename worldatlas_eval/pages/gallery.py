@@ -20,7 +20,7 @@ from worldatlas_eval.run.pool import Pool, PoolOptions, WorkerLost
 EXTREMES = 3
 PAIRS_DRAWN = 8
 # Raise it when the pictures change, so that stored ones are drawn again.
-DRAWING_REVISION = 2
+DRAWING_REVISION = 3
 _LEVELS = ("some pairs", "every pair", "every pair and PLY")
 
 
@@ -90,7 +90,8 @@ def _key(rollout: ShownRollout, level: int) -> str:
 def files_of(rollout: ShownRollout, finders: dict[str, SidecarFinder] | None = None) -> RolloutFiles:
     """`finders` keeps each model's listings from one call to the next."""
     made, finders = rollout.summary, {} if finders is None else finders
-    places = Places(made.vipe_results, made.commands_folder)
+    truth = made.reference_folder if rollout.suite.reference == "truth" else None
+    places = Places(made.vipe_results, made.commands_folder, truth)
     finder = finders.setdefault(rollout.model, SidecarFinder(made.results_folder, places))
     return finder.files_of(rollout.record.prediction_path or "", rollout.record)
 
@@ -99,9 +100,11 @@ def drawing_request(
     rollout: ShownRollout, files: RolloutFiles, pairs: dict[int, tuple[int, int]], export: bool = False
 ) -> DrawingRequest:
     record, drawing = rollout.record, {name for name, metric in all_metrics().items() if metric.draw}
-    scores = {name: result.raw for name, result in record.metrics.items() if name in drawing and result.raw is not None}
+    drawn = [name for name, result in record.metrics.items() if name in drawing and result.raw is not None]
     request = Request(files, sample_of(record), rollout.settings, ())
-    return DrawingRequest(request, record.prediction_sha256, pairs, scores, export, rollout.details())
+    return DrawingRequest(
+        request, record.prediction_sha256, record.reference_sha256, pairs, drawn, export, rollout.details()
+    )
 
 
 def _request(rollout: ShownRollout, files: RolloutFiles, level: int) -> DrawingRequest | None:
@@ -110,7 +113,7 @@ def _request(rollout: ShownRollout, files: RolloutFiles, level: int) -> DrawingR
     if (worst := rollout.worst_pair()) is not None:
         places.add(worst)
     request = drawing_request(rollout, files, {place: frames[place] for place in sorted(places)}, export=level == 2)
-    return request if frames or request.scores else None
+    return request if frames or request.drawn_metrics or rollout.suite.has_film(request.details) else None
 
 
 def _draw(work: tuple[ShownRollout, int, DrawingRequest], pool: Pool) -> Drawing:

@@ -81,6 +81,7 @@ def render_sample(rollout: ShownRollout) -> bytes:
         record=record,
         sentence=suite.sentence(record, page) or _plain_sentence(rollout, explanations, problems),
         opening=Markup(suite.opening(page) if suite.opening else ""),
+        has_film=suite.has_film(details),
         explanations=explanations,
         problems=problems,
         panels=[Markup(panel(page)) for panel in (*(metric.panel for metric in metrics), suite.panel) if panel],

@@ -47,7 +47,9 @@ def write_films(
                 if isinstance(why, str)
             ]
             if models := {one.model: shots for one in listed if isinstance(shots := found.get(one.model), list)}:
-                files[out.path / REPORT_FOLDER / "videos" / f"{slug(sample_id)}.mp4"] = shared_film(models)
+                files[out.path / REPORT_FOLDER / "videos" / f"{slug(sample_id)}.mp4"] = shared_film(
+                    models, listed[0].suite.film_legend
+                )
     replace_documents(
         out, files, [path for path in files if path.is_file() and MAKER.encode() not in path.read_bytes()]
     )

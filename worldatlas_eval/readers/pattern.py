@@ -44,11 +44,15 @@ def models_by_pattern(folder: Path, pattern: str) -> list[ModelFolder]:
     return [models[name] for name in sorted(models)]
 
 
+def reference_root(reference: str) -> str:
+    return os.path.dirname(reference[: reference.index("{")] + "_") if "{sample}" in reference else reference
+
+
 def reference_videos(reference: str, suite: str) -> ModelFolder:
     """`reference` is a folder, or a path with {sample} in it."""
     if "{sample}" not in reference:
         return videos_in(Path(reference), suite, strict=False)
-    folder = os.path.dirname(reference[: reference.index("{")] + "_")
+    folder = reference_root(reference)
     found = models_by_pattern(Path(folder), os.path.relpath(reference, folder))
     name = "reference" if "{" in (last := stem_of(reference)) else last
     return ModelFolder(name, Path(folder), found[0].videos if found else {})

@@ -7,13 +7,12 @@ import numpy as np
 
 from worldatlas_eval.core.arrays import Image, Mask
 from worldatlas_eval.core.metric import Details
-from worldatlas_eval.core.sample_page import Shot
+from worldatlas_eval.core.sample_page import Shot, shot_size
 from worldatlas_eval.imaging.alignment import Visit, compare_visits
 from worldatlas_eval.imaging.levelling import grey_of
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.rollout.frame_pass import SmallFrames
 
-SHOWN_SIDE = 480
 TINT, MOST_TINT = (255, 30, 30), 0.42
 # A revisit that scores this much has nothing to tint.
 NOTHING_LOST = 0.995
@@ -24,8 +23,7 @@ def shots(rollout: RolloutAnalysis, details: Mapping[str, Details]) -> list[Shot
     recall, video, survey = details.get("memory_recall", {}), rollout.video, rollout.survey
     rows = recall.get("revisits") or [{"first_frame": 0, "revisit_frame": video.frame_count - 1}]
     numbers = sorted({row[end] for row in rows for end in ("first_frame", "revisit_frame")})
-    scale = min(SHOWN_SIDE / max(video.size), max(SHOWN_SIDE * 0.75 / max(video.size), 1))
-    size = max(2 * round(video.size[0] * scale / 2), 2), max(2 * round(video.size[1] * scale / 2), 2)
+    size = shot_size(video.size)
     rollout.frame_pass.announce(shown := SmallFrames(numbers, size))
     survey.expect(numbers)
     screen = survey.screen

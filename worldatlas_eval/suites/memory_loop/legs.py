@@ -98,14 +98,20 @@ def far_limit(z: Floats, settings: DepthSettings) -> float:
 
 
 def compare_clouds(
-    observation: Floats, revisit: Floats, rollout: MemoryAnalysis, settings: CloudSettings
+    observation: Floats,
+    revisit: Floats,
+    rollout: MemoryAnalysis,
+    settings: CloudSettings,
+    fitted: list[list[float]] | None = None,
 ) -> CloudScore:
+    """`fitted` is the alignment's motion, if it is known."""
     icp = Icp(
         settings.icp_trim_fraction,
-        settings.icp_max_iterations,
+        0 if fitted else settings.icp_max_iterations,
         settings.icp_tolerance,
         settings.icp_max_translation_ratio,
         settings.icp_max_rotation_degrees,
+        fitted,
     )
     try:
         return score_point_cloud_memory(

@@ -4,17 +4,18 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from markupsafe import Markup
 from msgspec import Raw
 
 from worldatlas_eval.core.registry import title_of
-from worldatlas_eval.core.sample_page import SamplePage
+from worldatlas_eval.core.sample_page import FILM, SamplePage
 from worldatlas_eval.core.suite import Curve
 from worldatlas_eval.panels.html import rendered
 from worldatlas_eval.panels.svg import Plot, Point
+from worldatlas_eval.suites.reference.film import filmed_metric, moments
 
 TIME_LABEL = "video time (s)"
 POINTS = 64
+_TEMPLATES = Path(__file__).with_name("templates")
 
 
 class _Series(msgspec.Struct):
@@ -43,18 +44,23 @@ CURVES = tuple(
 )
 
 
-def _chart(title: str, points: list[Point]) -> Markup:
+def _plot(title: str, points: list[Point], width: int, height: int) -> Plot:
     seconds, values = np.transpose(points)
-    plot = Plot(
-        f"{title} against video time",
-        (0, max(seconds.max(), 1)),
-        (min(values.min(), 0), max(values.max(), 1)),
-        360,
-        220,
-    )
+    across, up = (0, max(seconds.max(), 1)), (min(values.min(), 0), max(values.max(), 1))
+    plot = Plot(f"{title} against video time", across, up, width, height)
     plot.axes(TIME_LABEL, title)
     plot.line(points, "out")
-    return plot.svg()
+    return plot
+
+
+def opening(page: SamplePage) -> str:
+    if FILM not in page.pictures or not (metric := filmed_metric(page.details)):
+        return ""
+    shown = moments(page.details[metric]["curve"])
+    plot = _plot(title_of(metric), shown, 720, 180)
+    for number, (seconds, value) in enumerate(shown):
+        plot.dot((seconds, value), "point", f"{value:.2f} at {seconds:.1f} s", 3, shot=number)
+    return rendered(_TEMPLATES / "opening.html", page=page, timeline=plot.svg())
 
 
 def sample_panel(page: SamplePage) -> str:
@@ -63,5 +69,5 @@ def sample_panel(page: SamplePage) -> str:
         for name, found in page.details.items()
         if "curve" in found and not name.endswith("_revisits")
     }
-    charts = {name: _chart(title_of(name), _Series(**curve).points()) for name, curve in whole.items()}
-    return rendered(Path(__file__).with_name("templates") / "curves.html", charts=charts) if charts else ""
+    charts = {name: _plot(title_of(name), _Series(**curve).points(), 360, 220).svg() for name, curve in whole.items()}
+    return rendered(_TEMPLATES / "curves.html", charts=charts) if charts else ""

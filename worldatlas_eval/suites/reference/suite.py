@@ -4,7 +4,8 @@ from worldatlas_eval.core.loops import completed
 from worldatlas_eval.core.registry import register
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.suites.reference.analysis import ReferenceAnalysis, ReferenceSettings
-from worldatlas_eval.suites.reference.curves import CURVES, sample_panel
+from worldatlas_eval.suites.reference.curves import CURVES, opening, sample_panel
+from worldatlas_eval.suites.reference.film import filmed_metric, shots
 
 REFERENCE = register(
     Suite(
@@ -18,6 +19,10 @@ REFERENCE = register(
         analysis=ReferenceAnalysis,
         complete_sample=completed,
         reference="truth",
+        film=shots,
+        has_film=lambda details: bool(filmed_metric(details)),
+        film_legend="The ground truth is above each model's frame.",
+        opening=opening,
         panel=sample_panel,
         curves=CURVES,
         leading=("reference_psnr", "reference_ssim", "reference_lpips", "reference_dino", "reference_aligned"),

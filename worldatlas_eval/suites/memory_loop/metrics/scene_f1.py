@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from worldatlas_eval.core.metric import Drawing, Score
+from worldatlas_eval.core.metric import Details, Drawing, Score
 from worldatlas_eval.core.registry import metric
-from worldatlas_eval.geometry.clouds import CloudScore
+from worldatlas_eval.geometry.clouds import harmonic_mean
 from worldatlas_eval.suites.memory_loop import legs
 from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
 from worldatlas_eval.suites.memory_loop.cloud_pictures import cloud_pictures
@@ -18,14 +18,10 @@ class SceneSettings(PairSettings, legs.CloudSettings):
     pass
 
 
-def _cloud_score(rollout: MemoryAnalysis, settings: SceneSettings) -> tuple[legs.Split, CloudScore]:
-    split = legs.revisit_split(rollout)
-    return split, legs.compare_clouds(*legs.leg_clouds(rollout, split, settings), rollout, settings)
-
-
-def _draw(rollout: Any, stored_score: float, export: bool) -> Drawing:
-    _, score = _cloud_score(rollout, rollout.settings)
-    if abs(score.f1 - stored_score) > 0.002:
+def _draw(rollout: Any, details: Details, export: bool) -> Drawing:
+    clouds = legs.leg_clouds(rollout, legs.revisit_split(rollout), rollout.settings)
+    score = legs.compare_clouds(*clouds, rollout, rollout.settings, details["alignment"].get("motion"))
+    if abs(score.f1 - harmonic_mean(details["retention"], details["precision"])) > 0.002:
         return Drawing(problem="The depth or poses have changed since they were scored, so the clouds are not shown.")
     return Drawing(cloud_pictures(score, rollout.track.poses[0], as_ply=export))
 
@@ -44,6 +40,6 @@ def _draw(rollout: Any, stored_score: float, export: bool) -> Drawing:
 )
 def scene_f1(rollout: MemoryAnalysis, settings: SceneSettings) -> Score:
     """How much the 3D points seen on the way back overlap those seen on the way out."""
-
-    split, score = _cloud_score(rollout, settings)
+    split = legs.revisit_split(rollout)
+    score = legs.compare_clouds(*legs.leg_clouds(rollout, split, settings), rollout, settings)
     return Score(score.f1, split.details | legs.cloud_details(score))

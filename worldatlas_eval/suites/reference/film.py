@@ -1,0 +1,50 @@
+"""The rollout beside its ground truth, at moments spread over the video."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from worldatlas_eval.core.arrays import Image, Ints
+from worldatlas_eval.core.metric import Details
+from worldatlas_eval.core.registry import title_of
+from worldatlas_eval.core.sample_page import Shot, shot_size
+from worldatlas_eval.core.sampling import spread
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.rollout.frame_pass import SmallFrames
+
+SHOTS = 32
+
+
+def filmed_metric(details: Mapping[str, Details]) -> str | None:
+    """The one whose curve gives the film its moments and its captions."""
+    return next((name for name, found in details.items() if "curve" in found), None)
+
+
+def moments(curve: Details) -> list[tuple[float, float]]:
+    """The seconds and the value of each shot."""
+    return [(curve["seconds"][point], curve["values"][point]) for point in spread(len(curve["values"]), SHOTS)]
+
+
+def shots(rollout: RolloutAnalysis, details: Mapping[str, Details]) -> list[Shot]:
+    if not (metric := filmed_metric(details)):
+        return []
+    video, pairing, shown = rollout.video, rollout.pairing, moments(details[metric]["curve"])
+    rows = [int(np.abs(pairing.frames - seconds * video.fps).argmin()) for seconds, _ in shown]
+    size = shot_size(rollout.reference.video.size)
+    truths = _pictures(rollout.reference, pairing.reference_frames[rows], size)
+    made = _pictures(rollout, pairing.frames[rows], size)
+    return [
+        Shot(
+            truth,
+            own,
+            f"ground truth, {seconds:.1f} s",
+            f"generated: {title_of(metric)} {value:.2f}",
+            seconds * video.fps / video.frame_count,
+        )
+        for truth, own, (seconds, value) in zip(truths, made, shown, strict=True)
+    ]
+
+
+def _pictures(of: RolloutAnalysis, frames: Ints, size: tuple[int, int]) -> list[Image]:
+    of.frame_pass.feed(small := SmallFrames(set(frames.tolist()), size))
+    return [small.pictures[frame] for frame in frames.tolist()]
