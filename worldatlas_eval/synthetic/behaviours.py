@@ -21,7 +21,7 @@ BEHAVIOURS = {
     "fades": "loses patches of every surface, with a set half-life",
     "relit": "dims and warms the light at half-way",
     "frozen": "never moves",
-    "never_returns": "walks the outbound leg only",
+    "never_returns": "goes away and does not come back",
     "moves_objects": "moves the share `amount` of the objects at half-way",
     "repaints_objects": "repaints the share `amount` of the objects at half-way",
     "moves_walls": "moves the walls outwards by `amount` metres at half-way",
