@@ -18,6 +18,7 @@ from worldatlas_eval.geometry.obedience import Obedience
 from worldatlas_eval.geometry.returns import Path
 from worldatlas_eval.readers.commands import path_velocities
 from worldatlas_eval.readers.key_names import UnknownAction, keys_named
+from worldatlas_eval.synthetic import behaviours
 from worldatlas_eval.synthetic.behaviours import Rollout, true_poses
 
 CAMERA = np.array([[0.7, 0, 0.5], [0, 1.2, 0.5], [0, 0, 1]])
@@ -155,9 +156,54 @@ def test_labels(label, keys):
     assert keys_named(label) == set(keys.split())
 
 
+@pytest.mark.parametrize("rows", [16, 400])
+def test_actions_of_another_length_than_the_video_are_not_guessed_at(bare, rows):
+    video, payload = bare(name="x.mp4"), {"frame_actions": ["turn right"] * rows + ["turn left"] * rows}
+    video.with_name("x_actions.json").write_text(json.dumps(payload))
+    assert "spans_video" in one(video, RECALL).reason.message
+    video.with_name("x_actions.json").write_text(json.dumps(payload | {"spans_video": True}))
+    assert min(raw(video, [RECALL, FOLLOWING]).values()) > 0.9
+
+
+def walked(monkeypatch, video, waypoints, seeds=(91,)):
+    """Films a path through (x, z, degrees of yaw). A second room takes over at the first waypoint."""
+    places = np.linspace(0, len(waypoints) - 1, 97)
+    x, z, yaw = (np.interp(places, range(len(waypoints)), values) for values in np.transpose(waypoints))
+    poses = np.tile(np.eye(4), (97, 1, 1))
+    poses[:, 0, 3], poses[:, 2, 3] = x, z
+    poses[:, :3, :3] = Rotation.from_euler("y", yaw[:, None], degrees=True).as_matrix()
+    monkeypatch.setattr(behaviours, "true_poses", lambda rollout: poses)
+    rooms = [[picture for picture, _ in behaviours.views(Rollout(seed=seed, frames=97))] for seed in seeds]
+    encode(video, [rooms[-1 if place > 1 else 0][number] for number, place in enumerate(places)], fps=12)
+    return poses
+
+
+def test_backing_away_takes_nothing_out_of_view_and_is_not_forgetting(monkeypatch, tmp_path, out):
+    poses = walked(monkeypatch, video := tmp_path / "x.mp4", [(0, 1.5, 0), (0, -1, 0), (0, 1.5, 0)])
+    for loop in (None, "out_and_back"):
+        (record,) = wa.score(tmp_path, model="m", out=out, metrics=RECALL, loop=loop).records()
+        assert record.verdict == "no revisit"
+    np.save(tmp_path / "x_commanded_poses.npy", poses)
+    found = outcomes(video, [RECALL, FOLLOWING])
+    assert found[RECALL].reason.code == "no_revisit" and found[FOLLOWING].raw > 0.9
+
+
+def test_a_sidestep_that_just_leaves_also_comes_back(monkeypatch, tmp_path):
+    walked(monkeypatch, video := tmp_path / "x.mp4", [(0, 0, 0), (1.6, 0, 0), (0, 0, 0)])
+    found = one(video, RECALL)
+    assert found.raw > 0.9 and details(found)["share_that_left"] < 0.32
+
+
+def test_a_second_lap_earns_nothing_for_the_room_that_the_first_made_up(monkeypatch, tmp_path):
+    video = tmp_path / "memory-double_yaw_loop-x.mp4"
+    walked(monkeypatch, video, [(0, 0, 0), (0, 0, 180)] * 2 + [(0, 0, 0)], seeds=(98, 99))
+    assert one(video, RECALL).raw < 0.15
+
+
 def test_a_label_that_names_no_key_is_never_guessed(bare):
-    with pytest.raises(UnknownAction):
-        keys_named("jump")
+    for label in ("jump", "yaw+", "walk"):
+        with pytest.raises(UnknownAction):
+            keys_named(label)
     video = bare(name="x.mp4")
     video.with_name("x_actions.json").write_text('["jump", "duck"]')
     found = outcomes(video, [FOLLOWING, RECALL])

@@ -102,6 +102,12 @@ def test_a_cut_is_no_sample(rendered, results, out, stem, frames):
     assert scored.metrics["memory_recall"].raw is not None and wa.leaderboard(out).left_out[0].cause == "too_short"
 
 
+def test_a_models_name_states_the_length_too(out):
+    for name, seconds in (("whole-30s", 30), ("cut-30s", 12)):
+        plant(out, name, [filmed(0, 1 / seconds, model=name, video_frames=99, video_seconds=seconds)])
+    assert [(one.model, one.cause) for one in wa.leaderboard(out).left_out] == [("cut-30s", "too_short")]
+
+
 def test_where_no_length_is_stated_the_other_models_set_it(out):
     for name, seconds in (("whole", 60), ("padded", 6000), ("half", 25), ("cut", 5)):
         plant(out, name, [filmed(0, 1 / seconds, video_frames=99, video_seconds=seconds)])

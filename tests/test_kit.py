@@ -99,3 +99,8 @@ def test_every_photo_keeps_its_own_file(tmp_path, out):
         Image.new("RGB", (8, 8), (number, 0, 0)).save(tmp_path / f"city_seed{number}.png")
     wa.prepare(tmp_path, out=out, loops="dolly_loop")
     assert [Image.open(out / row["image"]).getpixel((0, 0))[0] for row in rows(out)] == [1, 2]
+
+
+def test_a_kit_among_the_photos_is_not_taken_for_photos(photos, out):
+    wa.prepare(photos, out=photos / "kit", seconds=2)
+    assert len(wa.prepare(photos, out=out, seconds=2).samples) == 7

@@ -38,6 +38,8 @@ def test_what_is_no_rollout_is_passed_over(results):
         (["x"], ["x", "y"]),
         (["memory-notes"], ["x"]),
         (["x", "y", "z"], ["x", "y"]),
+        (["memory-dolly_loop-1"], ["x", "y"]),
+        (["memory-dolly_loop-1", "memory-dolly_loop-2", "memory-dolly_loop-3"], ["x", "y"]),
     ],
 )
 def test_stray_videos_do_not_hide_the_models_beside_them(results, strays, stems):

@@ -46,6 +46,13 @@ def test_without_a_return_it_is_0_and_says_why(rendered, loop, behaviour, outcom
         assert (details(found)["share_of_way_back"] or 0) < 0.05
 
 
+@pytest.mark.parametrize(("blur", "grain"), [(1, 8), (3, 6), (4, 12)])
+def test_grain_on_a_frozen_soft_picture_is_no_journey(rendered, blur, grain):
+    soft, rng = cv2.GaussianBlur(decode(rendered())[0], (0, 0), blur), np.random.default_rng(blur)
+    found = recall_of([np.clip(rng.normal(soft, grain), 0, 255).astype(np.uint8) for _ in range(161)], fps=16)
+    assert found.raw == 0
+
+
 def test_it_says_how_near_a_return_came(rendered):
     found = details(recall_of(decode(rendered())[:33]))  # 180° out, and 12° back
     assert found["outcome"] == "never_returned" and found["share_of_way_back"] == pytest.approx(12 / 180, abs=0.02)

@@ -108,13 +108,16 @@ def test_frames_are_paired_by_time(clips, scored):
         (noise + truth[5:], {"context_frames": 5}),
         (truth[5:], {"context_frames": 5}),
         (truth[:-4], {"context_frames": 5}),
+        (truth[4:], {"context_frames": 5}),
+        (truth[3:], {}),
     ):
         assert scored(made, truth, **options)["psnr"].raw == 100
     assert scored(truth, truth[::2], rates=(10, 5))["psnr"].details["matched_by"] == "time"
     assert scored(truth[:1] * 3, truth, rates=(1, 20))["psnr"].reason.code == "too_few_frames"
     assert scored(noise + truth[5:-2], truth, context_frames=5)["psnr"].reason.code == "ambiguous_input"
     assert scored(truth[:20], truth)["psnr"].reason.code == "short_video"
-    assert "--fps 10" in scored(truth, truth, rates=(16, 10))["psnr"].reason.message
+    for made in (truth, truth[:-3]):
+        assert "--fps 10" in scored(made, truth, rates=(16, 10))["psnr"].reason.message
     assert scored(truth, truth, rates=(16, 10), fps=10)["psnr"].raw == 100
 
 

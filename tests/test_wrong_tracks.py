@@ -78,6 +78,30 @@ def test_a_brief_late_start_shows_at_the_turning_point(place):
     assert "a late start, at frame 3" in one(video, CLOSURE).reason.message
 
 
+@pytest.mark.parametrize("size", [0.8, 1.2])
+def test_intrinsics_of_a_nearby_size_show_on_a_steady_turn(place, size):
+    video = place(loop="yaw_loop_360", frames=145, fps=15)
+    rewrite(sidecars(video) / INTRINSICS, lambda cameras: np.diag([size, size, 1]) @ cameras)
+    assert f"{size} times this size" in one(video, CLOSURE).reason.message
+
+
+@pytest.mark.parametrize("doubled", [False, True])
+def test_a_track_from_a_copy_at_a_nearby_rate_is_refused(place, doubled):
+    video = place(loop="yaw_loop_360", frames=145, fps=15)
+    times, poses = np.arange(181) * 0.8, np.load(sidecars(video) / POSES)
+    keep_rows(video, times.round().astype(int))
+    np.save(sidecars(video) / "frame_indices.npy", np.arange(181))
+    np.save(sidecars(video) / POSES, poses_at(times.round() if doubled else times, np.arange(145), poses))
+    assert "another frame rate, 0.8 frames apart" in one(video, GATE).reason.message
+
+
+def test_a_blank_video_earns_nothing_from_a_track(place):
+    video = place(loop="dolly_loop")
+    encode(video, [np.full_like(picture, 120) for picture in decode(video)], fps=1)
+    assert raw(video, [*QUICK, RECALL]) == dict.fromkeys(QUICK) | {RECALL: 0}
+    assert "blank" in one(video, GATE).reason.message
+
+
 @pytest.mark.parametrize("rows", [np.s_[:221], np.s_[20:]])
 @pytest.mark.parametrize("loop", ["yaw_loop_360", "square_loop"])
 def test_a_track_that_misses_only_the_return_fails_no_gate(place, loop, rows):
@@ -107,6 +131,16 @@ def test_a_last_frame_copied_from_the_first_is_no_return(place):
     found = outcomes(video, [GATE, RECALL])
     assert (found[GATE].raw, found[RECALL].raw, details(found[GATE])["jump_cuts"]) == (0, 0, [60])
     assert one(video, GATE, config="worldatlas").raw == 1
+
+
+@pytest.mark.parametrize("length", [3, 8])
+def test_a_cut_to_the_start_played_backwards_is_no_return(place, length):
+    video = place(loop="palindrome_loop", behaviour="never_returns", frames=161, fps=16)
+    rows, pictures = [*range(81), *reversed(range(length))], decode(video)
+    encode(video, [pictures[row] for row in rows], fps=16)
+    keep_rows(video, rows)
+    np.save(sidecars(video) / "frame_indices.npy", np.arange(len(rows)))
+    assert raw(video, [GATE, RECALL]) == {GATE: 0, RECALL: 0}
 
 
 def test_check_runs_the_same_test(place, results):

@@ -13,13 +13,13 @@ USUAL_DURATION = "60s"
 MIN_SHARE = 0.6
 
 
-def stated_seconds(sample: Sample) -> float | None:
-    """From the manifest's `duration_bucket`, or else from WorldAtlas's ids."""
+def stated_seconds(sample: Sample, model: str = "") -> float | None:
+    """From the manifest's `duration_bucket`, or else from WorldAtlas's names for samples and models."""
     if seconds := _seconds_in(sample.duration_bucket or ""):
         return seconds
     if found := re.search(r"memory_pool_(?:([1-9]\d{0,5})s_|\d)", sample.sample_id):
         return float(found[1] or USUAL_SECONDS)
-    return None
+    return 30.0 if model.endswith("-30s") and not sample.duration_bucket else None
 
 
 @lru_cache(maxsize=64)
@@ -30,14 +30,14 @@ def _seconds_in(bucket: str) -> float | None:
 
 def duration_of(sample: Sample, model: str) -> str:
     """The name of the ranking that the sample belongs to. One that says nothing goes with the usual minute."""
-    if seconds := stated_seconds(sample):
+    if seconds := stated_seconds(sample, model):
         return f"{seconds:g}s"
-    return sample.duration_bucket or ("30s" if model.endswith("-30s") else USUAL_DURATION)
+    return sample.duration_bucket or USUAL_DURATION
 
 
-def too_short(sample: Sample, video: str | None, frames: int, seconds: float) -> Reason | None:
+def too_short(sample: Sample, video: str | None, frames: int, seconds: float, model: str = "") -> Reason | None:
     """Why a video of this length is no rollout of the sample, if it is not."""
-    if (stated := stated_seconds(sample)) and seconds < MIN_SHARE * stated:
+    if (stated := stated_seconds(sample, model)) and seconds < MIN_SHARE * stated:
         return Reason(
             "short_video",
             f"{video} lasts {seconds:.1f} s, and this sample is {stated:g} s long. Generate it whole or, if the "

@@ -21,6 +21,8 @@ SHIFT, TURN = slice(0, 3), slice(3, 6)
 # A commanded pose revisits an earlier one within this angle, and this share of the path's extent.
 SAME_VIEW_DEGREES, SAME_SPOT = 30.0, 0.12
 AWAY_FROM_SPOT = 0.25
+# From within this angle of straight behind a pose, all that it sees is still in view.
+BEHIND_DEGREES = 20.0
 
 
 @dataclass(frozen=True)
@@ -91,14 +93,19 @@ def keys_of(velocities: Floats) -> Mask:
 def revisits_of(poses: Floats) -> Ints:
     """(N, 2): each pose that is back after being away, behind the pose of its first visit. Scale does not matter."""
     centres, turns = poses[:, :3, 3], poses[:, :3, :3]
-    walk = np.linalg.norm(centres[:, None] - centres, axis=2)
+    offsets = centres[:, None] - centres
+    walk = np.linalg.norm(offsets, axis=2)
+    behind = np.einsum("ijk,ik->ij", offsets, turns[:, :, 2]) > walk * np.cos(np.radians(BEHIND_DEGREES))
     walk /= max(float(walk.max()), 1e-6)
     angle = np.degrees(angles_between(turns[:, None], turns)) / SAME_VIEW_DEGREES
-    near, away = (angle <= 1) & (walk <= SAME_SPOT), (angle > 1) | (walk > AWAY_FROM_SPOT)
+    near, away = (angle <= 1) & (walk <= SAME_SPOT), (angle > 1) | ((walk > AWAY_FROM_SPOT) & ~behind)
     pairs = []
     for later in range(len(poses)):
         last_away = np.flatnonzero(away[later, :later]).max(initial=0)
         if len(visits := np.flatnonzero(near[later, :last_away])):
             first_visit = visits[visits - np.arange(len(visits)) == visits[0]]
-            pairs.append((first_visit[np.argmin((angle + walk / SAME_SPOT)[later, first_visit])], later))
+            distance = (angle + walk / SAME_SPOT)[later, first_visit]
+            # A visit that turns round passes the nearest view twice, and the first time counts.
+            nearest = (distance <= np.append(distance[1:], np.inf)) & (distance <= distance.min() + 0.2)
+            pairs.append((first_visit[nearest.argmax()], later))
     return np.array(pairs, int).reshape(-1, 2)

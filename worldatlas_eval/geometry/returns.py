@@ -67,9 +67,9 @@ class Returns:
     """Frames are known by their places in the path."""
 
     def __init__(self, path: Path, min_gap_frames: float, first_visits: Mask | None = None) -> None:
-        """Only frames among `first_visits` can be revisited."""
+        """`first_visits` says, for each frame, which others it can be a revisit of."""
         self.path, self._min_gap_frames = path, min_gap_frames
-        self._first_visits = np.ones(len(path.frames), bool) if first_visits is None else first_visits
+        self._first_visits = np.ones((len(path.frames),) * 2, bool) if first_visits is None else first_visits
         self._rays = rays_of(grid_points(), path.camera)
         self._centres, self._turns = path.poses[:, :3, 3], path.poses[:, :3, :3]
         self._view_angle = path.view_angle
@@ -78,7 +78,9 @@ class Returns:
         self.last_absent, self.next_absent = np.full((count, cells), -1), np.full((count, cells), count)
         places = np.arange(count)[:, None]
         for place in range(count):
-            absent = ~self._in_view(place, path.poses[place], self._centres[place] - self._centres, margin=0.01)
+            # With the allowance for drift, or it would make a frame see what only came into view after it.
+            offsets = np.vstack([self.offsets(place, path.poses[place]), self._centres[place] - self._centres[place:]])
+            absent = ~self._in_view(place, path.poses[place], offsets, margin=0.01)
             self.last_absent[place] = np.where(absent & (places < place), places, -1).max(axis=0)
             self.next_absent[place] = np.where(absent & (places > place), places, count).min(axis=0)
         self._turned = np.append(0, np.cumsum(angles_between(self._turns[:-1], self._turns[1:]))) / self._view_angle
@@ -138,9 +140,8 @@ class Returns:
     def _fresh(self, place: int) -> Mask:
         """(earlier frames, cells): whether the cell has been out of view since that frame, and long enough ago."""
         long_ago = self.path.frames[place] - self.path.frames[:place] >= self._min_gap_frames
-        fresh: Mask = (self.last_absent[place] > np.arange(place)[:, None]) & (long_ago & self._first_visits[:place])[
-            :, None
-        ]
+        allowed = long_ago & self._first_visits[place, :place]
+        fresh: Mask = (self.last_absent[place] > np.arange(place)[:, None]) & allowed[:, None]
         return fresh
 
     def _typical_nearness(self, place: int) -> float:

@@ -8,20 +8,26 @@ from pathlib import Path
 from PIL import ExifTags, Image, ImageOps
 
 from worldatlas_eval.core.errors import UsageError
+from worldatlas_eval.core.manifest import COMMANDS_FOLDER
 from worldatlas_eval.readers.folder import comparable
 
+MANIFEST_FILE = "manifest.json"
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
 UNREADABLE_SUFFIXES = (".heic", ".heif", ".dng", ".cr2", ".nef", ".arw")
 LONGEST_NAME = 100
 
 
 def find_images(folder: Path, kit: Path) -> tuple[list[Path], list[Path]]:
-    """The images at any depth, and the photos in formats that cannot be read."""
+    """The images at any depth outside of kits, and the photos in formats that cannot be read."""
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder. Name the folder that holds the start images.")
+
+    def is_kit(inner: Path) -> bool:
+        return inner == kit or ((inner / MANIFEST_FILE).is_file() and (inner / COMMANDS_FOLDER).is_dir())
+
     files = []
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".") and Path(parent, name) != kit]
+        folders[:] = [name for name in folders if not name.startswith(".") and not is_kit(Path(parent, name))]
         files += [Path(parent, name) for name in names if not name.startswith(".")]
     usable, unreadable = (
         [path for path in sorted(files) if path.suffix.lower() in kinds] for kinds in (SUFFIXES, UNREADABLE_SUFFIXES)

@@ -19,10 +19,9 @@ from worldatlas_eval.core.outdir import OutputError, holds
 from worldatlas_eval.core.sample import Sample, cluster_of, variant_name
 from worldatlas_eval.core.words import count, some
 from worldatlas_eval.kit.commands import command_files
-from worldatlas_eval.kit.images import SUFFIXES, find_images, source_name, upright
+from worldatlas_eval.kit.images import MANIFEST_FILE, SUFFIXES, find_images, source_name, upright
 from worldatlas_eval.readers.key_names import UnknownAction
 
-MANIFEST_FILE = "manifest.json"
 MAX_SEEDS = 1000
 
 

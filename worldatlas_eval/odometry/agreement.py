@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,10 +21,12 @@ MAX_JITTER_PIXELS = 5.0
 MAX_TYPICAL_UNEXPLAINED = 0.17
 CONTRADICTED, HOPELESS = 0.35, 0.65
 MAX_CONTRADICTED_SHARE = 0.3
+# A track that holds, but leaves more than this, is still wrong if another reading leaves far less.
+LOOSE_FIT = 0.04
 # A track that goes this far, in scene depths, cannot belong to a picture that never moves.
 PLAIN_WALK = 0.1
-MIN_FOCAL, MAX_FOCAL = 0.15, 3.0  # of any usual lens, in lengths of the frame
 _ESTIMATE = "Estimate the poses from this video."
+_NUMBER = "Give each pose's frame number in frame_indices.npy."
 _OPENGL = np.diag([1.0, -1, -1, 1])
 
 
@@ -120,8 +123,10 @@ def with_best_camera(frames: Ints, poses: Floats, probes: Sequence[Probe], size:
     return under(best_of([rough + offset for offset in (-5, -2.5, 0, 2.5, 5)]))
 
 
-def _other_readings(claim: Claim, size: tuple[int, int], frame_count: int, fps: float) -> Iterator[tuple[str, Claim]]:
-    """The usual ways in which a sidecar is wrong, each with its remedy, and the claim with that undone."""
+Readings: TypeAlias = Iterator[tuple[str, Claim]]  # a usual mistake with its remedy, and the claim with that undone
+
+
+def _other_conventions(claim: Claim) -> Readings:
     inverted = np.linalg.inv(claim.poses)
     invert, flip = "Invert them, or set `pose_convention`.", "Negate the y and z columns of each camera-to-world pose."
     yield f"The poses fit as world-to-camera. {invert}", replace(claim, poses=inverted)
@@ -130,19 +135,9 @@ def _other_readings(claim: Claim, size: tuple[int, int], frame_count: int, fps: 
         f"The poses fit as world-to-camera in OpenGL's axes. {invert} {flip}",
         replace(claim, poses=inverted @ _OPENGL),
     )
-    number = "Give each pose's frame number in frame_indices.npy."
 
-    def at_rate(rate: float) -> tuple[str, Claim]:
-        words = f"The poses fit at another frame rate, {rate:.3g} frames apart. {number}"
-        return words, replace(claim, frames=claim.frames * rate)
 
-    def with_lag(lag: int) -> tuple[str, Claim]:
-        start = f"a late start, at frame {lag}" if lag > 0 else f"an early start, {-lag} frames before the video"
-        return f"The poses fit with {start}. {number}", replace(claim, frames=claim.frames + lag)
-
-    # These two end with the video. The other timings do not, which makes them less likely than wrong intrinsics.
-    yield with_lag(frame_count - 1 - claim.frames[-1])
-    yield at_rate((frame_count - 1) / max(claim.frames[-1], 1))
+def _other_lenses(claim: Claim, size: tuple[int, int]) -> Readings:
     drawn_for = 2 * claim.cameras[0, :2, 2] + 1
     if (drawn_for > 0).all():
         words = (
@@ -152,9 +147,22 @@ def _other_readings(claim: Claim, size: tuple[int, int], frame_count: int, fps: 
     for factor in np.geomspace(1 / 20, 20, 31):
         words = f"The intrinsics' focal length is too {'long' if factor < 1 else 'short'}. Give it in video pixels."
         yield words, replace(claim, cameras=claim.cameras * np.array([[factor, 1, 1], [1, factor, 1], [1, 1, 1]]))
-    yield from map(at_rate, (2, 3, 4, 1 / 2, 1 / 3, 1 / 4, 3 / 2, 2 / 3, 5 / 4, 4 / 5))
+
+
+def _at_rate(claim: Claim, rate: float) -> tuple[str, Claim]:
+    words = f"The poses fit at another frame rate, {rate:.3g} frames apart. {_NUMBER}"
+    return words, replace(claim, frames=claim.frames * rate)
+
+
+def _with_lag(claim: Claim, lag: int) -> tuple[str, Claim]:
+    start = f"a late start, at frame {lag}" if lag > 0 else f"an early start, {-lag} frames before the video"
+    return f"The poses fit with {start}. {_NUMBER}", replace(claim, frames=claim.frames + lag)
+
+
+def _other_timings(claim: Claim, fps: float) -> Readings:
+    yield from (_at_rate(claim, rate) for rate in (2, 3, 4, 1 / 2, 1 / 3, 1 / 4, 3 / 2, 2 / 3, 5 / 4, 4 / 5))
     for seconds in (0.25, 0.5, 1, 2, 3, 4, 6, 8, 12):
-        yield from (with_lag(sign * round(seconds * fps)) for sign in (1, -1))
+        yield from (_with_lag(claim, sign * round(seconds * fps)) for sign in (1, -1))
 
 
 def ends_early(frames: Ints, frame_count: int, fps: float) -> bool:
@@ -162,33 +170,45 @@ def ends_early(frames: Ints, frame_count: int, fps: float) -> bool:
 
 
 def find_fault(
-    found: Agreement, size: tuple[int, int], frame_count: int, fps: float, depth: float, fitted: bool
+    found: Agreement, size: tuple[int, int], frame_count: int, fps: float, last_frame: int, depth: float, fitted: bool
 ) -> str | None:
-    """The likely cause and its remedy, if the track is not this video's. `fitted` says that it had no intrinsics."""
+    """The likely cause and its remedy, if the track is not this video's.
+
+    `last_frame` is that of its file, which may lie past the video's. `fitted` says that it had no intrinsics.
+    """
     probes, claim = [fit.probe for fit in found.fits], found.claim
     walked = np.linalg.norm(claim.poses[:, :3, 3] - np.median(claim.poses[:, :3, 3], axis=0), axis=1)
     still = len(probes) >= MIN_PROBES and np.percentile([np.median(probe.flow) for probe in probes], 90) < STILL_PIXELS
     if still and (not found.holds or np.percentile(walked, 90) > PLAIN_WALK * depth + 3 * _jitter(claim)[1]):
         return f"The picture stands still while the track moves. They may be the commanded poses. {_ESTIMATE}"
     # Where the pace is steady, a track that starts late is contradicted only around its turns.
-    if found.holds and found.contradicted < (1 if ends_early(claim.frames, frame_count, fps) else 2):
+    suspect = not found.holds or found.contradicted >= (1 if ends_early(claim.frames, frame_count, fps) else 2)
+    if not suspect and found.typical <= LOOSE_FIT:
         return None
 
     def under(other: Claim) -> Agreement:
         refit = fitted and not found.holds and other.frames is claim.frames
         return with_best_camera(other.frames, other.poses, probes, size) if refit else Agreement(other, probes)
 
-    readings = _other_readings(claim, size, frame_count, fps)
-    usual_lens = fitted or MIN_FOCAL <= abs(claim.cameras[0, 0, 0]) / max(size) <= MAX_FOCAL
-    if found.holds and usual_lens:
-        readings = (reading for reading in readings if reading[1].frames is not claim.frames)
-    tried = [(words, under(other)) for words, other in readings if not fitted or other.cameras is claim.cameras]
+    to_the_end = _at_rate(claim, (frame_count - 1) / max(last_frame, 1))
+    readings = [
+        *(() if found.holds else _other_conventions(claim)),
+        # These two end with the video. The other timings do not, which makes them less likely than wrong intrinsics.
+        _with_lag(claim, frame_count - 1 - last_frame),
+        to_the_end,
+        *(() if fitted else _other_lenses(claim, size)),
+        *(_other_timings(claim, fps) if suspect else ()),
+    ]
+    tried = [(words, under(other)) for words, other in readings]
     tried = [(words, other) for words, other in tried if 2 * other.tested >= found.tested] or tried
     least = min(other.mean for _, other in tried)
     # Several readings may fit, and the likelier ones come first.
     words, best = next(one for one in tried if one[1].mean <= 1.2 * least + 0.01)
-    if best.holds and best.mean < found.mean / 2 and (not found.holds or not best.contradicted):
+    if best.holds and best.mean < found.mean / (2 if suspect else 3) and (not found.holds or not best.contradicted):
         return words
+    # A rate that was changed by doubling or dropping frames leaves a jerky track, which no reading fits closely.
+    if found.contradicted >= MIN_PROBES and not under(to_the_end[1]).contradicted:
+        return to_the_end[0]
     return f"They may be another video's, or the commanded poses. {_ESTIMATE}" if found.is_hopeless else None
 
 

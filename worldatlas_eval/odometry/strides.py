@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from pykdtree.kdtree import KDTree
 from scipy.optimize import minimize_scalar
 
 from worldatlas_eval.core.arrays import Floats
@@ -16,6 +17,8 @@ from worldatlas_eval.odometry.tracking import MIN_FOLLOWED, Sighting
 STRIDE_PIXELS = 32.0
 STRIDE_SECONDS = 1.5
 STILL_PIXELS = 0.2
+# Under noise, neighbouring corners differ by 1.4 times as much as they move.
+NOISE_SHARE = 0.8
 LEAST_ERROR_PIXELS = 0.1
 # A stride is a turn if a rotation leaves less error than this, plus a share of how far its corners moved.
 TURN_ERROR_PIXELS = 0.12
@@ -42,6 +45,13 @@ class Stride:
     @property
     def flow(self) -> float:
         return float(np.median(np.hypot(*(self.after - self.before).T))) if len(self.before) else 0.0
+
+    @property
+    def is_noise(self) -> bool:
+        """Grain and ripples move each corner its own way. A camera moves neighbours alike."""
+        moves = self.after - self.before
+        neighbours = KDTree(self.before).query(self.before, 2)[1][:, 1]
+        return bool(np.median(np.hypot(*(moves - moves[neighbours]).T)) > NOISE_SHARE * self.flow)
 
     def as_turn(self, camera: Floats) -> tuple[Floats, float]:
         """The rotation that best explains the stride, and the median error that it leaves, in pixels."""
@@ -97,7 +107,7 @@ def classify(strides: Sequence[Stride], camera: Floats) -> list[Kind]:
     def kind(stride: Stride, error: float) -> Kind:
         if not len(stride.before):
             return "lost"
-        if stride.flow <= STILL_PIXELS:
+        if stride.flow <= STILL_PIXELS or stride.is_noise:
             return "still"
         return "turn" if error <= TURN_ERROR_PIXELS + allowed * stride.flow else "walk"
 

@@ -29,7 +29,7 @@ def own_film(shots: Sequence[Shot]) -> bytes:
 
 
 def shared_film(models: Mapping[str, Sequence[Shot]], legend: str) -> bytes:
-    """A column for each model, with its first visit above. Each shows its revisit that is nearest in time."""
+    """A column under each two-line heading, with the first visit above. Each shows its revisit nearest in time."""
     longest = max(models.values(), key=len)
     size = longest[0].first.shape[1::-1]
     count = max(len(longest), 3 * SHOTS_PER_SECOND)
@@ -42,7 +42,8 @@ def shared_film(models: Mapping[str, Sequence[Shot]], legend: str) -> bytes:
             _captioned(_fitted(shot.first, size), shot.first_words),
             _captioned(_fitted(shot.revisit, size), shot.revisit_words),
         )
-        return np.vstack([_caption(name, first.shape[1], (40, 60, 90)), first, revisit])
+        heading = (_caption(line, first.shape[1], (40, 60, 90)) for line in name.rsplit("\n", 1))
+        return np.vstack([*heading, first, revisit])
 
     def frame(time: float) -> Image:
         cells = [column(name, time) for name in models]

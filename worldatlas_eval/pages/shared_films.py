@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from worldatlas_eval.core.outdir import REPORT_FOLDER, OutDir
+from worldatlas_eval.core.registry import title_of
 from worldatlas_eval.core.sample_page import Shot
 from worldatlas_eval.pages.consent import OUTSIDE, may_be_drawn
 from worldatlas_eval.pages.drawing import film_shots
@@ -15,6 +16,14 @@ from worldatlas_eval.results.superseded import replace_documents
 from worldatlas_eval.run.pool import Pool, PoolOptions, WorkerLost
 
 MOST_MODELS = 8
+
+
+def _heading(rollout: ShownRollout) -> str:
+    """Single frames can look perfect in a video that scored 0, so the whole video's result stands over them."""
+    record = rollout.record
+    scores = ((name, rollout.shown_score(name)) for name in (*rollout.suite.leading, *record.metrics))
+    first = next((f"{title_of(name)} {score:.2f}" for name, score in scores if score is not None), None)
+    return f"{rollout.model}\n{', '.join(filter(None, (record.verdict, first)))}"
 
 
 def write_films(
@@ -46,7 +55,7 @@ def write_films(
                 for name, why in found.items()
                 if isinstance(why, str)
             ]
-            if models := {one.model: shots for one in listed if isinstance(shots := found.get(one.model), list)}:
+            if models := {_heading(one): shots for one in listed if isinstance(shots := found.get(one.model), list)}:
                 files[out.path / REPORT_FOLDER / "videos" / f"{slug(sample_id)}.mp4"] = shared_film(
                     models, listed[0].suite.film_legend
                 )

@@ -12,6 +12,8 @@ from worldatlas_eval.readers.guard import invalid, read_json
 from worldatlas_eval.readers.key_names import words_of
 from worldatlas_eval.readers.sidecars import RolloutFiles
 
+MAX_LENGTH_RATIO = 1.4
+
 
 @dataclass(frozen=True)
 class Timeline:
@@ -31,6 +33,7 @@ def read_payload(files: RolloutFiles) -> dict[str, Any]:
 
 def read_timeline(files: RolloutFiles, frame_count: int) -> Timeline | None:
     payload, path = read_payload(files), Path(files.actions or "")
+    spans_video = payload.get("spans_video") is True
 
     def listed(key: str) -> list[Any]:
         if not isinstance(value := payload.get(key) or [], list):
@@ -39,14 +42,12 @@ def read_timeline(files: RolloutFiles, frame_count: int) -> Timeline | None:
 
     def frames_each(rows: int) -> float:
         """A kit's rows span the video, whatever rate the model generated at."""
-        return (
-            (frame_count - 1) / (rows - 1) if payload.get("spans_video") is True and min(rows, frame_count) > 1 else 1
-        )
+        return (frame_count - 1) / (rows - 1) if spans_video and min(rows, frame_count) > 1 else 1
 
     if steps := listed("frame_actions"):
         return Timeline(steps, frames_each(len(steps)))
     if steps := listed("actions"):
-        return Timeline(steps, _frames_per_action(payload.get("frames_per_action"), path))
+        return Timeline(steps, None if spans_video else _frames_per_action(payload.get("frames_per_action"), path))
     devices = [listed("keyboard_condition"), listed("mouse_condition")]
     if length := max(map(len, devices)):
         held = [rows or [[]] for rows in devices]
@@ -54,6 +55,21 @@ def read_timeline(files: RolloutFiles, frame_count: int) -> Timeline | None:
             [[rows[min(frame, len(rows) - 1)] for rows in held] for frame in range(length)], frames_each(length), True
         )
     return None
+
+
+def require_video_length(files: RolloutFiles, timeline: Timeline, frame_count: int) -> None:
+    """A list of another length may stop early or late, or be at another rate, such as that of a model's latents."""
+    covered = len(timeline.actions) * (timeline.frames_per_action or 0)
+    if not covered or all(action == timeline.actions[0] for action in timeline.actions):
+        return
+    # One that ends as its last action begins is plainly meant to hold it.
+    too_short = covered < frame_count / MAX_LENGTH_RATIO and timeline.actions[-1] == timeline.actions[-2]
+    if too_short or covered > MAX_LENGTH_RATIO * frame_count:
+        raise NotApplicable(
+            "ambiguous_input",
+            f"{files.actions}: its actions last {covered:g} frames, and the video has {frame_count}. Give them for the "
+            'whole video, or add "spans_video": true to spread them over it.',
+        )
 
 
 def first_run_share(files: RolloutFiles, sample: Sample, frame_count: int) -> tuple[float, str]:

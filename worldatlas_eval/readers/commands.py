@@ -13,7 +13,7 @@ from worldatlas_eval.core.loops import OUT_AND_BACK, PAN_DEGREES, steps_of
 from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.geometry import commands
 from worldatlas_eval.geometry.commands import KEY_VELOCITIES, KEYS, TURN, Command
-from worldatlas_eval.readers.actions import Timeline, read_timeline
+from worldatlas_eval.readers.actions import Timeline, read_timeline, require_video_length
 from worldatlas_eval.readers.folder import stem_of
 from worldatlas_eval.readers.guard import invalid
 from worldatlas_eval.readers.key_names import UnknownAction, keys_named
@@ -57,8 +57,8 @@ class Commands:
         """(frames - 1, 8), and where they came from."""
 
         def in_actions() -> tuple[Mask, str] | None:
-            found = self._action_keys(as_published)
-            return found and (found[0], "action_file")
+            timeline = read_timeline(self._files, self._frame_count)
+            return (self._action_keys(timeline, as_published)[0], "action_file") if timeline else None
 
         def in_poses() -> tuple[Mask, str] | None:
             command = self._from_poses()
@@ -110,9 +110,10 @@ class Commands:
         return Command(OUT_AND_BACK, None, knows_angles=False) if self._sample.loop == OUT_AND_BACK else None
 
     def _from_actions(self) -> Command | None:
-        if not (found := self._action_keys(as_published=False)):
+        if not (timeline := read_timeline(self._files, self._frame_count)):
             return None
-        velocities = found[1]
+        velocities = self._action_keys(timeline, as_published=False)[1]
+        require_video_length(self._files, timeline, self._frame_count)
         # Keys do not say how far they turn. The sample's own path does.
         pans = sum(step.startswith("pan_") for step in self._steps)
         turned = commands.speeds(velocities)[:, 1].sum()
@@ -120,10 +121,8 @@ class Commands:
             velocities[:, TURN] *= pans * np.radians(PAN_DEGREES) / turned
         return Command("action_file", velocities, knows_angles=bool(pans and turned))
 
-    def _action_keys(self, as_published: bool) -> tuple[Mask, Floats] | None:
+    def _action_keys(self, timeline: Timeline, as_published: bool) -> tuple[Mask, Floats]:
         """The action file's keys for each interval, and their velocities in no particular unit."""
-        if not (timeline := read_timeline(self._files, self._frame_count)):
-            return None
         rows = self._rows(timeline, as_published)
         if not timeline.from_devices:
             keys = pressed(timeline.actions)

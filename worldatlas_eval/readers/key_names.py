@@ -6,7 +6,8 @@ from functools import lru_cache
 
 _LOOKING = {"look", "turn", "pan", "tilt", "rotate", "yaw", "pitch", "camera", "cam", "view"}
 _MOVING = {"go", "move", "walk", "strafe", "truck", "dolly", "step"}
-_NO_KEY = {"and", "the", "to", "no", "op", "noop", "none", "nothing", "idle", "stop", "stay", "still", "static", "wait"}
+_STILL = {"no", "noop", "none", "nothing", "idle", "stop", "stay", "still", "static", "wait"}
+_NO_KEY = {"and", "the", "to", "op"} | _STILL
 _WAYS = {
     **dict.fromkeys(("forward", "forwards", "ahead", "push", "in", "w"), "forward"),
     **dict.fromkeys(("back", "backward", "backwards", "pull", "out", "s"), "back"),
@@ -48,8 +49,8 @@ def _flat(action: object, looking: bool) -> frozenset[str]:
 
 @lru_cache(maxsize=256)
 def _keys_in(label: str, looking: bool) -> frozenset[str]:
-    keys = set()
-    for word in words_of(label):
+    keys, words = set(), words_of(label)
+    for word in words:
         if word in _LOOKING or word in _MOVING:
             looking = word in _LOOKING
         elif word in _WAYS or set(word) <= set("wasd"):
@@ -57,4 +58,6 @@ def _keys_in(label: str, looking: bool) -> frozenset[str]:
                 keys.add(f"look_{way}" if looking and way in ("left", "right") else way)
         elif word not in _NO_KEY:
             raise UnknownAction(f"{label!a:.40}")
+    if words and not keys and not _STILL.intersection(words):  # "turn", but not which way
+        raise UnknownAction(f"{label!a:.40}")
     return frozenset(keys)

@@ -138,5 +138,5 @@ def _is_the_model(own: ModelFolder, inner: Sequence[ModelFolder], stems: Collect
     if any(_rollouts(model, stems) for model in inner):
         return bool(_rollouts(own, stems)) and not shared and len(own.videos) >= max(2, most)
     if rollouts := _rollouts(own, stems):
-        return not shared or stems is not None or rollouts > most
+        return stems is not None or (not shared and rollouts >= most)
     return not shared and len(own.videos) >= max(2, most)

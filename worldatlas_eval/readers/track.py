@@ -32,6 +32,12 @@ class Track:
         )
         return float(np.minimum(steps, max(usual, 1)).sum() / frame_count)
 
+    @property
+    def last_frame_in_file(self) -> int:
+        """At the track's usual step, for the rows that lie past the end of the video."""
+        step = np.median(np.diff(self.frames)) if len(self.frames) > 1 else 1
+        return int(self.frames[-1] + step * (self.file_row_count - 1 - self.file_rows[-1]))
+
     def misses_an_end(self, frame_count: int, fps: float) -> bool:
         """By more than a second."""
         return bool(max(self.frames[0], frame_count - 1 - self.frames[-1]) > max(fps, 1))

@@ -147,7 +147,7 @@ def _is_short(record: Record[Raw], usual_seconds: Mapping[str, float]) -> bool:
     if record.video_frames is None or record.video_seconds is None:
         return False
     by_others = record.video_seconds < MIN_SHARE_OF_OTHERS * usual_seconds[record.sample_id]
-    return by_others or bool(too_short(record, None, record.video_frames, record.video_seconds))
+    return by_others or bool(too_short(record, None, record.video_frames, record.video_seconds, record.model))
 
 
 def _usual_seconds(models: Records) -> dict[str, float]:

@@ -231,7 +231,7 @@ class RolloutAnalysis:
         """Announces the test's frames. False if there is no sidecar that can be read."""
         with suppress_broken():
             if self.files.poses:
-                self.survey.expect_screen()
+                self.survey.expect_usual_probes()
                 self.survey.expect_probes(probe_plan(self.track, self.video))
                 return True
         return False

@@ -1,20 +1,24 @@
 """Pairing a rollout's frames with those of its reference, by time."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from worldatlas_eval.core.arrays import Floats, Ints
+from worldatlas_eval.core.arrays import Floats, Image, Ints
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.imaging.appearance import mean_squared_error
-from worldatlas_eval.readers.frames import FrameSource, frames_at
+from worldatlas_eval.readers.frames import Frame, FrameSource, frames_at
 
 # Early frames are the easiest, so a rollout that stops short of this share of its reference would gain by it.
 MIN_COVERAGE = 0.9
 # A rollout with this many times fewer frames a second needs this many in all. Or its given first frame would decide.
 MAX_SPARSENESS, ENOUGH_FRAMES = 4, 30
 OPENING_SIZE = (128, 72)
+# Mean squared errors of two small frames: one picture twice over, and one picture after a model's autoencoder.
+IDENTICAL_ERROR, SAME_PICTURE_ERROR = 0.00015, 0.0015
+FRAMES_OF_A_LATENT = 8  # a model's length is a whole number of these, and so may miss the reference's
 SAME_RATE = 0.01  # 29.97 is 30
 
 
@@ -31,15 +35,14 @@ def pair_by_time(video: FrameSource, reference: FrameSource, context_frames: int
     count, theirs, ratio = video.frame_count, reference.frame_count, reference.fps / video.fps
     ratio = 1.0 if abs(ratio - 1) <= SAME_RATE else ratio
     rates = f"is saved at {video.fps:g} fps and {reference.path} at {reference.fps:g}"
-    if ratio != 1 and count in (theirs, theirs - context_frames):
-        message = (
-            f"{video.path} has a frame for each of its reference's, but {rates}. To pair them one by one, add --fps"
-        )
-        raise NotApplicable("ambiguous_input", f"{message} {reference.fps:g}.")
+    span = (count - 1) * ratio + 1
+    off_by_count, off_in_time = (min(abs(one - theirs), abs(one + context_frames - theirs)) for one in (count, span))
+    if off_by_count < min(off_in_time, max(FRAMES_OF_A_LATENT, (1 - MIN_COVERAGE) * theirs)):
+        message = f"{video.path} has {count} frames and its reference {theirs}, but {rates}. To pair them one by one,"
+        raise NotApplicable("ambiguous_input", f"{message} add --fps {reference.fps:g}.")
     if ratio > MAX_SPARSENESS and min(count, theirs / ratio) < ENOUGH_FRAMES:
         raise NotApplicable("too_few_frames", f"{video.path} {rates}, so too few of their frames can be paired.")
-    span = (count - 1) * ratio + 1
-    start = _start(video, reference, context_frames, span, ratio) if 0 < context_frames < theirs else 0
+    start = _start(video, reference, context_frames, span, ratio) if context_frames < theirs else 0
     if start + span + ratio - 1 < MIN_COVERAGE * theirs:
         advice = (
             ""
@@ -64,12 +67,27 @@ def pair_by_time(video: FrameSource, reference: FrameSource, context_frames: int
     return Pairing(frames, partners[frames], start + np.arange(count) * ratio, details)
 
 
+def _errors(picture: Image, reference: FrameSource, frames: Collection[int]) -> dict[int, float]:
+    found: dict[int, float] = {}
+
+    def take(number: int, frame: Frame) -> None:
+        found[number] = mean_squared_error(picture, frame.small(OPENING_SIZE))
+
+    reference.play(frames, found.clear, take)
+    return found
+
+
 def _start(video: FrameSource, reference: FrameSource, context_frames: int, span: float, ratio: float) -> int:
     """The reference's frame at which the rollout begins: by its first picture or, failing that, by its length."""
-    starts = (0, context_frames)
-    first, truths = frames_at(video, [0])[0].small(OPENING_SIZE), frames_at(reference, starts)
-    errors = [mean_squared_error(first, truths[start].small(OPENING_SIZE)) for start in starts]
-    if min(errors) < max(errors) / 2:
+    first, starts = frames_at(video, [0])[0].small(OPENING_SIZE), (0, context_frames)
+    errors = list(map(_errors(first, reference, set(starts)).__getitem__, starts))
+    if min(errors) > IDENTICAL_ERROR:
+        # A model may also leave out a few frames that nobody declared, or keep only some of its context.
+        latest = min(context_frames + round((1 - MIN_COVERAGE) * reference.frame_count), reference.frame_count - 1)
+        error, start = min((error, start) for start, error in _errors(first, reference, range(latest + 1)).items())
+        if error < min(min(errors) / 4, SAME_PICTURE_ERROR):
+            return start
+    if not context_frames or min(errors) < max(errors) / 2:
         return starts[int(np.argmin(errors))]
     fitting = [start for start in starts if abs(start + span - reference.frame_count) < max(ratio, 1)]
     if len(fitting) == 1:

@@ -48,4 +48,6 @@ def reference_command(rollout: RolloutAnalysis) -> Command:
 
 
 def no_revisit(what: str | Path) -> NotApplicable:
-    return NotApplicable("no_revisit", f"{what} never comes back to an earlier view, so there is nothing to remember.")
+    return NotApplicable(
+        "no_revisit", f"{what} never brings back scenery that left the view, so there is nothing to remember."
+    )

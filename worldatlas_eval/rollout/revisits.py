@@ -15,6 +15,8 @@ from worldatlas_eval.rollout.revisit_search import Revisit, RevisitSearch
 KEPT_FRAMES = 160
 # A video has left, or come back, once this share of one frame has.
 MIN_SHARE = 0.25
+# The edges of a frame cannot be compared, so a little less is seen to come back than left.
+MOST_OF_IT = 0.7
 # A model still has the last moment's frames before it, so matching those is not memory. A very short clip needs less.
 MIN_GAP_SECONDS, MIN_GAP_SHARE = 1.0, 0.4
 
@@ -36,9 +38,10 @@ class Findings:
 
     @property
     def outcome(self) -> str:
-        if self.share_that_returned >= MIN_SHARE:
+        left = self.share_that_left
+        if self.share_that_returned >= (min(MIN_SHARE, MOST_OF_IT * left) if left >= MIN_SHARE else MIN_SHARE):
             return "returned"
-        return "never_returned" if self.share_that_left >= MIN_SHARE else "never_left"
+        return "never_returned" if left >= MIN_SHARE else "never_left"
 
     @property
     def revisits(self) -> list[Revisit]:

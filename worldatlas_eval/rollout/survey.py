@@ -54,7 +54,10 @@ class Survey:
 
     def expect_screen(self) -> None:
         if self._settings.crop is None:
-            self.expect_probes(self._usual_plan)
+            self.expect_usual_probes()
+
+    def expect_usual_probes(self) -> None:
+        self.expect_probes(self._usual_plan)
 
     def expect_odometry(self) -> None:
         self.expect_screen()
@@ -71,6 +74,15 @@ class Survey:
             return self._probes.get(tuple(numbers), lambda: follow_probe(numbers, request.pictures))
 
         return list(filter(None, self._resources.map(followed, plan)))
+
+    @property
+    def share_followed(self) -> float:
+        """Of places spread over the video, those at which corners can be followed for a moment."""
+        return len(self.probes(self._usual_plan)) / len(self._usual_plan)
+
+    def runs_on(self, frame: int, later: int) -> bool:
+        """Whether the picture hardly moves between the two, so that there is no cut."""
+        return any(np.median(probe.flow) < max(self.size) / 10 for probe in self.probes([[frame, later]]))
 
     @property
     def moves(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from worldatlas_eval.core.arrays import Floats, Ints
 from worldatlas_eval.core.errors import NotApplicable, suppress_broken
 from worldatlas_eval.geometry.cameras import on_grid
-from worldatlas_eval.geometry.tracks import poses_at, step_lengths
+from worldatlas_eval.geometry.tracks import angles_between, poses_at, step_lengths
 from worldatlas_eval.odometry import agreement
 from worldatlas_eval.odometry.agreement import Agreement
 from worldatlas_eval.odometry.probes import PLACES, plan_probes
@@ -19,6 +19,8 @@ from worldatlas_eval.readers.track import MIN_COVERAGE, Track
 from worldatlas_eval.rollout.survey import Plan, Survey
 
 DEPTH_PROBES = 8
+MIN_SHARE_FOLLOWED = 0.4
+FOLLOWED_DEGREES = 10.0  # from one frame to the next
 _WHOLE_VIDEO = "poses for the whole video: ViPE stops at frame 1,000 unless it is given `streams.frame_end=-1`."
 
 
@@ -76,9 +78,10 @@ def compare_with_video(sidecar: Sidecar, video: FrameSource, survey: Survey) -> 
     else:
         claim = agreement.Claim(track.frames, track.poses, on_grid(sidecar.cameras, video.size, survey.size))
         found = agreement.Agreement(claim, probes)
-    cause = agreement.find_fault(
-        found, survey.size, video.frame_count, video.fps, sidecar.scene_depth or 1.0, sidecar.cameras is None
-    )
+    timing = video.frame_count, video.fps, track.last_frame_in_file
+    cause = agreement.find_fault(found, survey.size, *timing, sidecar.scene_depth or 1.0, sidecar.cameras is None)
+    if not cause and _cannot_be_tested(track, survey):
+        cause = "Most of the picture is blank or shapeless, so nothing shows that the camera moved as they say."
     if (coverage := track.coverage(video.frame_count)) < MIN_COVERAGE:
         return TrackTest(found, short_track(files, track, video, coverage, cause))
     if cause:
@@ -91,6 +94,13 @@ def compare_with_video(sidecar: Sidecar, video: FrameSource, survey: Survey) -> 
             NotApplicable("invalid_input", f"{sidecar.depth.path} does not match the motion in {video.path}. {cause}"),
         )
     return TrackTest(found, None)
+
+
+def _cannot_be_tested(track: Track, survey: Survey) -> bool:
+    """Or two black frames would be a perfect revisit. A camera that turns too fast to follow is excused."""
+    turns = angles_between(track.poses[:-1, :3, :3], track.poses[1:, :3, :3]) / np.diff(track.frames)
+    too_fast = len(turns) and np.median(turns) > np.radians(FOLLOWED_DEGREES)
+    return not too_fast and survey.share_followed < MIN_SHARE_FOLLOWED
 
 
 def short_track(

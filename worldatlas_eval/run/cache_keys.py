@@ -15,8 +15,8 @@ from worldatlas_eval.core.settings import LOCAL_KEYS
 from worldatlas_eval.networks.weights import named_file
 
 # Raise these when a change to the readers and the shared analysis, or to the odometry, can move scores.
-ANALYSIS_REVISION = 3
-ODOMETRY_REVISION = 2
+ANALYSIS_REVISION = 4
+ODOMETRY_REVISION = 3
 
 
 class CacheKeys:

@@ -45,7 +45,7 @@ class MemoryAnalysis(RolloutAnalysis):
         track, video = self.track, self.video
 
         def traced(scene_depth: float, along: Track = track) -> Journey:
-            return trace_journey(along, video.frame_count, video.fps, scene_depth, self.settings)
+            return trace_journey(along, video.frame_count, video.fps, scene_depth, self.settings, self.survey.runs_on)
 
         scene_depth = self.scene_depth if self.settings.translation_floor else None
         journey = traced(scene_depth or 1.0)

@@ -1,8 +1,10 @@
 """What the track alone says: whether the camera left and came back, and which frames to compare."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
 
+import numpy as np
 from msgspec import Meta
 
 from worldatlas_eval.core.settings import NonNegative, Positive, Settings, Share
@@ -57,8 +59,16 @@ class Journey:
         return "pose_revisit" if self.returned else "nearest_pose_fallback"
 
 
-def trace_journey(track: Track, frame_count: int, fps: float, scene_depth: float, settings: PairSettings) -> Journey:
-    space = PoseSpace(track.poses, settings.translation_floor * scene_depth, settings.rotation_weight)
+def trace_journey(
+    track: Track,
+    frame_count: int,
+    fps: float,
+    scene_depth: float,
+    settings: PairSettings,
+    runs_on: Callable[[int, int], bool] = lambda frame, later: False,
+) -> Journey:
+    """`runs_on` says whether the picture goes from one frame to a later one with no cut."""
+    space = as_given = PoseSpace(track.poses, settings.translation_floor * scene_depth, settings.rotation_weight)
     near, jumps = settings.max_pair_distance, []
     if not settings.accept_jump_cuts and (cuts := find_jumps(track.frames, track.poses, space.scale, near)).any():
         space = PoseSpace(
@@ -69,6 +79,9 @@ def trace_journey(track: Track, frame_count: int, fps: float, scene_depth: float
     strict, nearest = find_pairs(*rule)
     if not strict and settings.accept_slow_returns:
         strict = find_slow_returns(*rule)
+    # A jump in the track alone is an estimator's slip. If the picture jumps too, the joined track shows another place.
+    if strict and jumps and not all(map(runs_on, track.frames[:-1][cuts].tolist(), jumps)):
+        strict = [one for one in strict if as_given.between(np.array([one.first]), np.array([one.revisit])) <= near]
     departure = float(space.from_row(0).max())
     return Journey(
         space,

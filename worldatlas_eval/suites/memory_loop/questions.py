@@ -12,8 +12,8 @@ from worldatlas_eval.geometry.tracks import angles_between
 from worldatlas_eval.rollout.revisit_search import Revisit
 from worldatlas_eval.rollout.revisits import Findings
 
-# As shares of the command: how far from its place a revisit may be, and its first visit.
-REVISIT_SLACK, FIRST_VISIT_SLACK = 0.15, 0.06
+# As shares of the command: how far from its place a revisit may be, its first visit, and the turn between them.
+REVISIT_SLACK, FIRST_VISIT_SLACK, TURN_SLACK = 0.15, 0.06, 0.02
 # A camera is back once this share of its excursion is left.
 BACK_WITHIN = 0.2
 # Of the view that the command turns away from, this share must have left it for recall to count in full.
@@ -35,9 +35,15 @@ class Questions:
 
     @cached_property
     def first_visits(self) -> Mask:
-        """A second lap is compared with the first. Or a model that forgot could remember what it made up."""
-        to_first = np.abs(self._obedience.progress[:, None] - self.pairs[:, 0]).min(axis=1)
-        early: Mask = (self._near.min(axis=1) > 1) | (to_first <= FIRST_VISIT_SLACK * self._obedience.count)
+        """(places, places): what each may revisit. That ends where the camera first turned back towards its view.
+
+        Or a model that forgot could earn credit, on a second lap, for remembering what it made up.
+        """
+        firsts, laters = self.pairs.T
+        same_view = np.abs(firsts[:, None] - firsts) <= FIRST_VISIT_SLACK * self._obedience.count
+        first_return = np.where(same_view, laters, np.inf).argmin(axis=1)
+        turning_points = np.maximum(self.pairs[first_return].mean(axis=1) - TURN_SLACK * self._obedience.count, firsts)
+        early: Mask = self._obedience.progress <= turning_points[self._near.argmin(axis=1), None]
         return early
 
     def reached(self, found: Sequence[Revisit], way_back: float) -> Mask:

@@ -12,16 +12,17 @@ VERDICTS = {
     "forgot": "It came back, and the scenery had changed.",
     "disobeyed": "The camera did not move as it was told.",
     "collapsed": "The picture fell apart, and stayed that way.",
-    "no revisit": "The camera never came back, and nothing says that it was told to.",
+    "no revisit": "No scenery left the view and came back, and the camera broke no command.",
 }
 
 
 class _Recall(msgspec.Struct):
     outcome: str | None = None
-    command_source: str | None = None
     following: float | None = None
     collapse_frame: int | None = None
     recall_where_reached: float | None = None
+    share_reached: float = 1.0
+    share_of_turn_made: float = 1.0
 
 
 def verdict(record: Record[Raw]) -> str | None:
@@ -39,5 +40,5 @@ def verdict(record: Record[Raw]) -> str | None:
     if recall.raw >= REMEMBERED_FROM:
         return "remembered"
     if details.outcome != "returned" or (details.recall_where_reached or 0) >= REMEMBERED_FROM:
-        return "disobeyed" if details.command_source else "no revisit"
+        return "disobeyed" if details.share_reached * details.share_of_turn_made < 1 else "no revisit"
     return "forgot"

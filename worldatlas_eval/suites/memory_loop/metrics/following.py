@@ -18,7 +18,7 @@ def _prepare(rollout: MemoryAnalysis) -> None:
 
 def _explain(details: Details, settings: Settings) -> str:
     if not details["departures"]:
-        return "The camera did what it was told."
+        return "The camera moved the way that it was told to. How far it went is not judged here."
     first = details["departures"][0]
     return f"It departed from its command at {first['from_seconds']:.0f} s, where it was told to {first['commanded']}."
 

@@ -21,6 +21,7 @@ from worldatlas_eval.suites.memory_loop.collapse import collapse_frame
 from worldatlas_eval.suites.memory_loop.curves import recall_chart
 from worldatlas_eval.suites.memory_loop.decay import halving_time
 from worldatlas_eval.suites.memory_loop.panels import from_template
+from worldatlas_eval.suites.memory_loop.sentences import why_no_revisit
 from worldatlas_eval.suites.memory_loop.verdicts import REMEMBERED_FROM
 
 FORGOTTEN_BELOW = 0.5
@@ -28,14 +29,14 @@ CURVE_POINTS = 8
 
 
 def _explain(details: Details, settings: Settings) -> str:
-    if details["outcome"] == "never_left":
-        return f"The camera never left: at most {details['share_that_left']:.0%} of a view went out of sight."
-    if details["outcome"] == "never_returned":
-        return f"The camera left and never came back: at best it came {details['share_of_way_back']:.0%} of the way."
+    if details["outcome"] != "returned":
+        return f"There was no revisit: {why_no_revisit(details)}."
     onset = details["forgetting_onset_frame"]
     verdict = "" if onset is None else f" Forgetting sets in at {onset / details['fps']:.0f} s."
     if (reached := details.get("share_reached", 1)) < 1:
         verdict += f" It got to {reached:.0%} of the commanded revisits, and the rest count as 0."
+    if (turned := details.get("share_of_turn_made", 1)) < 1:
+        verdict += f" It turned away much less than it was told to, so the score is multiplied by {turned:.2f}."
     return f"Measured on {count(len(details['revisits']), 'revisit')}.{verdict}"
 
 
