@@ -71,8 +71,9 @@ def test_the_commanded_path_is_no_track(place, loop, behaviour):
     assert raw(video, [*QUICK, RECALL]) == dict.fromkeys(QUICK) | {RECALL: 0}
 
 
-def test_a_brief_late_start_shows_at_the_turning_point(place):
-    video = place(loop="yaw_loop_180", frames=241, fps=4)
+@pytest.mark.parametrize(("loop", "seed"), [("yaw_loop_180", 0), ("palindrome_loop", 735)])
+def test_a_brief_late_start_shows_at_the_turning_point(place, loop, seed):
+    video = place(loop=loop, seed=seed, frames=241, fps=4)
     keep_rows(video, np.s_[3:])
     np.save(sidecars(video) / "frame_indices.npy", np.arange(238))
     assert "a late start, at frame 3" in one(video, CLOSURE).reason.message

@@ -182,8 +182,9 @@ def find_fault(
     if still and (not found.holds or np.percentile(walked, 90) > PLAIN_WALK * depth + 3 * _jitter(claim)[1]):
         return f"The picture stands still while the track moves. They may be the commanded poses. {_ESTIMATE}"
     # Where the pace is steady, a track that starts late is contradicted only around its turns.
-    suspect = not found.holds or found.contradicted >= (1 if ends_early(claim.frames, frame_count, fps) else 2)
-    if not suspect and found.typical <= LOOSE_FIT:
+    early = ends_early(claim.frames, frame_count, fps)
+    suspect = not found.holds or found.contradicted >= (1 if early else 2)
+    if not (suspect or found.typical > LOOSE_FIT or (early and found.mean > LOOSE_FIT / 2)):
         return None
 
     def under(other: Claim) -> Agreement:
