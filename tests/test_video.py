@@ -149,6 +149,18 @@ def test_rotation_metadata_is_applied_as_players_do(tmp_path, degrees):
     assert np.abs(Video(path).read([0])[0].rgb().astype(int) - expected).mean() < 1
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_tags_that_are_not_utf8_do_not_matter(tmp_path, suffix):
+    def tag(stream):
+        stream.metadata["title"] = stream.container.metadata["title"] = "caf? noir"
+
+    path = encode(tmp_path / f"a.{suffix}", pictures(), adjust=tag)
+    expected, content = decode(path), path.read_bytes()
+    assert b"caf? noir" in content
+    path.write_bytes(content.replace(b"caf? noir", "café noir".encode("latin-1")))
+    np.testing.assert_array_equal([frame.rgb() for frame in Video(path).all_frames()], expected)
+
+
 def test_a_later_frame_of_another_size_is_resized_to_the_earlier(tmp_path):
     parts = [encode(tmp_path / f"{width}.h264", pictures(width, width // 2, 5)) for width in (96, 64)]
     (tmp_path / "both.h264").write_bytes(b"".join(part.read_bytes() for part in parts))

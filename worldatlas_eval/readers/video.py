@@ -96,7 +96,7 @@ class Video:
         with (
             reading(self.path, "an MP4, MOV, AVI, MKV or WebM video", limits.VIDEO_BYTES),
             self.path.open("rb") as file,
-            av.open(file, "r", options=_OPEN_OPTIONS | _DECODER_OPTIONS, metadata_errors="replace") as container,
+            av.open(file, "r", options=_OPEN_OPTIONS | _DECODER_OPTIONS) as container,
         ):
             cover_art = av.stream.Disposition.attached_pic
             streams = [stream for stream in container.streams.video if not stream.disposition & cover_art]
