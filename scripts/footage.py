@@ -112,7 +112,8 @@ def filmed_room(options):
     )
     with av.open(str(video), "w") as container:
         stream = container.add_stream("libx264", rate=30, options={"crf": "18", "preset": "veryfast"})
-        stream.width, stream.height, stream.pix_fmt = 640, 480, "yuv420p"
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = 640, 480, "yuv420p"
         for name in frames[:, 0]:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(name), format="bgr24")))
         container.mux(stream.encode())

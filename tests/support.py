@@ -88,8 +88,8 @@ def encode(path, pictures, codec="libx264", pixels="yuv420p", options=None, *, t
     with av.open(str(path), "w", options=muxer or {}) as container:
         finish = more.get("prepare", lambda container: None)(container)
         stream = container.add_stream(codec, rate=more.get("fps", 10), options=options or {})
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = pixels
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
+        stream.codec_context.pix_fmt = pixels
         if times is not None:
             stream.codec_context.time_base = Fraction(1, 1000)
         more.get("adjust", lambda stream: None)(stream)

@@ -89,7 +89,8 @@ def _encoded(frames: Iterable[Image], fps: int) -> bytes:
         stream = container.add_stream("libx264", rate=fps, options=options)
         for number, frame in enumerate(frames):
             if not number:
-                stream.height, stream.width, stream.pix_fmt = frame.shape[0], frame.shape[1], "yuv420p"
+                encoder = stream.codec_context
+                encoder.height, encoder.width, encoder.pix_fmt = frame.shape[0], frame.shape[1], "yuv420p"
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())
     return content.getvalue()

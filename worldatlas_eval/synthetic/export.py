@@ -35,7 +35,8 @@ def render_rollout(rollout: Rollout, folder: Path) -> Path:
         # Like real rollouts: B-frames, and a keyframe every 250 frames. One thread keeps the bytes repeatable.
         options = {"crf": str(rollout.crf), "preset": "veryfast", "g": "250", "threads": "1"}
         stream = container.add_stream("libx264", rate=rollout.fps, options=options)
-        stream.width, stream.height, stream.pix_fmt = rollout.width, rollout.video_height, "yuv420p"
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = rollout.width, rollout.video_height, "yuv420p"
         _start_array(depth_file, "<f4", rollout)
         _start_array(mask_file, "|b1", rollout)
         for picture, true_depth in views(rollout):
