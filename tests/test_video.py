@@ -93,17 +93,10 @@ def test_widths_that_are_no_multiple_of_16(tmp_path, width):
     assert_reads_like_a_plain_decode(encode(tmp_path / "a.mp4", sources, options=B_FRAMES), sources)
 
 
-@pytest.mark.parametrize("codec", ["libx264", "ffv1"])
-def test_grey(tmp_path, codec):
+@pytest.mark.parametrize(("codec", "options"), [("libx264", {"crf": "12"}), ("ffv1", {})])
+def test_grey(tmp_path, codec, options):
     sources = [picture[..., :1].repeat(3, axis=2) for picture in pictures()]
-    path = encode(
-        tmp_path / "a.mkv",
-        sources,
-        codec,
-        "gray",
-        {"crf": "12"} if codec == "libx264" else {},
-        adjust=tagged(color_range=2),
-    )
+    path = encode(tmp_path / "a.mkv", sources, codec, "gray", options, adjust=tagged(color_range=2))
     assert_reads_like_a_plain_decode(path, sources)
 
 

@@ -1,1 +1,1 @@
-"""SSIM, matching, alignment and overlays, as pure functions on pictures."""
+"""Functions on pictures: SSIM, matching, alignment, overlays and encoding."""

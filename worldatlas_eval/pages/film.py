@@ -4,7 +4,6 @@ import io
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
-import av
 import cv2
 import numpy as np
 from PIL import Image as Picture
@@ -12,6 +11,7 @@ from PIL import ImageDraw, ImageFont
 
 from worldatlas_eval.core.arrays import Image
 from worldatlas_eval.core.sample_page import SHOTS_PER_SECOND, Shot
+from worldatlas_eval.imaging.encoding import mp4_writer
 
 MAKER = "Made by wa-eval"
 CAPTION_HEIGHT, GUTTER = 24, 4
@@ -82,15 +82,9 @@ def _caption(words: str, width: int, colour: tuple[int, int, int] = (0, 0, 0)) -
 
 def _encoded(frames: Iterable[Image], fps: int) -> bytes:
     content = io.BytesIO()
-    with av.open(content, "w", format="mp4") as container:
-        container.metadata["comment"] = MAKER
-        # No B-frames, so that a browser that seeks lands on the frame that it asked for.
-        options = {"crf": "26", "preset": "superfast", "g": str(4 * fps), "bf": "0", "threads": "1"}
-        stream = container.add_stream("libx264", rate=fps, options=options)
-        for number, frame in enumerate(frames):
-            if not number:
-                encoder = stream.codec_context
-                encoder.height, encoder.width, encoder.pix_fmt = frame.shape[0], frame.shape[1], "yuv420p"
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
-        container.mux(stream.encode())
+    # No B-frames, so that a browser that seeks lands on the frame that it asked for.
+    options = {"crf": "26", "preset": "superfast", "g": str(4 * fps), "bf": "0", "threads": "1"}
+    with mp4_writer(content, fps, options, comment=MAKER) as add:
+        for frame in frames:
+            add(frame)
     return content.getvalue()

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO
 
-import av
 import cv2
 import numpy as np
 
 from worldatlas_eval.core.arrays import Array
 from worldatlas_eval.core.hardware import usable_cores
+from worldatlas_eval.imaging.encoding import mp4_writer
 from worldatlas_eval.synthetic.behaviours import Rollout, estimated_poses, views
 
 
@@ -26,27 +26,24 @@ def render_rollout(rollout: Rollout, folder: Path) -> Path:
     video = Path(folder) / f"{rollout.sample_id}.mp4"
     draft = video.with_name(f".{video.name}")  # the video appears last, so its presence means a whole rollout
     rng = np.random.default_rng([rollout.seed, 5])
+    # Like real rollouts: B-frames, and a keyframe every 250 frames. One thread keeps the bytes repeatable.
+    options = {"crf": str(rollout.crf), "preset": "veryfast", "g": "250", "threads": "1"}
     with (
-        av.open(str(draft.absolute()), "w") as container,
+        draft.open("wb") as video_file,
+        mp4_writer(video_file, rollout.fps, options) as add,
         (sidecars / "depth_metric.npy").open("wb") as depth_file,
         zipfile.ZipFile(sidecars / "depth_valid_mask.npz", "w", zipfile.ZIP_DEFLATED) as archive,
         archive.open("mask.npy", "w", force_zip64=True) as mask_file,
     ):
-        # Like real rollouts: B-frames, and a keyframe every 250 frames. One thread keeps the bytes repeatable.
-        options = {"crf": str(rollout.crf), "preset": "veryfast", "g": "250", "threads": "1"}
-        stream = container.add_stream("libx264", rate=rollout.fps, options=options)
-        encoder = stream.codec_context
-        encoder.width, encoder.height, encoder.pix_fmt = rollout.width, rollout.video_height, "yuv420p"
         _start_array(depth_file, "<f4", rollout)
         _start_array(mask_file, "|b1", rollout)
         for picture, true_depth in views(rollout):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+            add(picture)
             depth: Array = cv2.resize(true_depth, rollout.depth_size, interpolation=cv2.INTER_NEAREST_EXACT)
             if rollout.depth_noise:
                 depth *= 1 + rollout.depth_noise * rng.standard_normal(depth.shape, dtype=np.float32)
             depth_file.write(depth.data)
             mask_file.write(np.isfinite(depth).tobytes())
-        container.mux(stream.encode())
     return draft.replace(video)
 
 
