@@ -8,6 +8,7 @@ settings:
   crop: null
   context_frames: 0
   estimate_intrinsics: true
+  estimators: []
   dino_weights: null
   texture_weights: null
   lpips_weights: null

@@ -31,6 +31,7 @@ class Settings:
     refuse_wrong_tracks: bool
     refuse_short_videos: bool
     estimate_intrinsics: bool
+    estimators: tuple[str, ...]
 
     def __post_init__(self) -> None:
         if self.crop and max(self.crop[0] + self.crop[2], self.crop[1] + self.crop[3]) > 0.9:
