@@ -76,7 +76,9 @@ def test_the_published_rules_read_a_pan_as_a_step_too(place):
     video = place(position_noise=0, **EVEN)
     # Steps last 9 frames, so intervals 48 to 53 still say right.
     assert raw(video, [STRICT, PARTIAL], config="worldatlas") == pytest.approx({STRICT: 0, PARTIAL: 0.5 * 90 / 96})
-    video.with_name(f"{video.stem}_actions.json").write_text(json.dumps({"mouse_condition": [[0, 1]] * 48 + [[0, -1]]}))
+    video.with_name(f"{video.stem}_actions.json").write_text(
+        json.dumps({"mouse_condition": [[0, 1]] * 48 + [[0, -1]] * 48})
+    )
     assert raw(video, [STRICT], config="worldatlas") == {STRICT: 1}
 
 

@@ -12,9 +12,17 @@ from typing import Any
 import msgspec
 
 from worldatlas_eval.core import limits, userfiles
-from worldatlas_eval.core.errors import UsageError
+from worldatlas_eval.core.errors import UsageError, unknown_name
 from worldatlas_eval.core.registry import suite_named
-from worldatlas_eval.core.sample import CLOUD_KEYS, DEFAULT_SUITE, Sample, is_plain_name, variant_name
+from worldatlas_eval.core.sample import (
+    CLOUD_KEYS,
+    DEFAULT_SUITE,
+    DIALECT_NAMES,
+    Sample,
+    dialect_spelling,
+    is_plain_name,
+    variant_name,
+)
 
 # Beside a manifest: each sample's commanded poses and actions.
 COMMANDS_FOLDER = "commands"
@@ -115,6 +123,12 @@ def _value(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
+def _steps_in(text: str) -> list[str]:
+    """A list that a spreadsheet made one cell of. Where commas part the steps, a step may be several words."""
+    cells = re.split(r"[,;]", text) if re.search(r"[,;]", text) else re.split(r"[\s|>]+", text)
+    return [step for cell in cells if re.search(r"[\w←→↑↓]", step := cell.strip(" \t\r\n[]()'\""))]
+
+
 def _sample(row: dict[str, Any], path: Path, where: str) -> Sample:
     fields: dict[str, Any] = {
         key: value for key in Sample.__struct_fields__ if (value := _value(row.get(key))) is not None
@@ -122,7 +136,11 @@ def _sample(row: dict[str, Any], path: Path, where: str) -> Sample:
     if isinstance(fields.get("duration_bucket"), float):
         fields["duration_bucket"] = f"{fields['duration_bucket']:g}"
     if isinstance(fields.get("camera_path"), str):
-        fields["camera_path"] = re.findall(r"\w+", fields["camera_path"])
+        fields["camera_path"] = _steps_in(fields["camera_path"])
+    if isinstance(fields.get("dialect"), str):
+        fields["dialect"] = dialect_spelling(name := fields["dialect"])
+        if fields["dialect"] not in DIALECT_NAMES:
+            raise UsageError(f"{path}, {where}: {unknown_name('dialect', name[:40], DIALECT_NAMES)}")
     for key in CLOUD_KEYS:
         if isinstance(name := fields.get(key), str) and os.path.isfile(path.parent / name):
             fields[key] = str((path.parent / name).absolute())

@@ -1,13 +1,18 @@
 """A sample: one thing that every model is asked to generate."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal, TypeAlias, get_args
 
 import msgspec
 
 DEFAULT_SUITE = "memory_loop"
 SEED_IN_NAME = re.compile(r"(?:^|[-_.])seed[-_=]?(\d{1,20})(?![^\W_])", re.IGNORECASE)
 CLOUD_KEYS = ("observation_point_cloud_path", "revisit_point_cloud_path")
+
+# The tools whose words for actions are known. readers/dialects has a module for each.
+DialectName: TypeAlias = Literal["worldatlas", "hy-worldplay", "wbench", "worldmark", "mind", "realestate10k"]
+DIALECT_NAMES: tuple[DialectName, ...] = get_args(DialectName)
+Laps = Annotated[int, msgspec.Meta(ge=1, le=100)]
 
 
 class Sample(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,6 +34,8 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     seed: Annotated[int, msgspec.Meta(ge=0)] | None = None
     step: Annotated[int, msgspec.Meta(ge=0)] | None = None  # of training
     cluster: str | None = None  # shared by the seeds of one scene, where their ids do not show it
+    dialect: DialectName | None = None  # of its action labels
+    laps: Laps | None = None  # how often its loop or camera path is run
 
     @property
     def stem(self) -> str:
@@ -42,6 +49,10 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
 def cluster_of(sample_id: str) -> str:
     """The id without its seed. Seeds of one scene are not independent, so intervals and tests take them together."""
     return SEED_IN_NAME.sub("", sample_id) if "seed" in sample_id.lower() else sample_id
+
+
+def dialect_spelling(name: str) -> str:
+    return re.sub(r"[\s_]", "-", name.strip().lower())
 
 
 def variant_name(name: str, seed: int | None = None, step: int | None = None) -> str:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeAlias, get_type_hints
 from msgspec import Meta
 
 from worldatlas_eval.core.errors import UsageError
+from worldatlas_eval.core.sample import DialectName, Laps
 
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e12)]
@@ -25,6 +26,9 @@ class Settings:
     fov: Annotated[float, Meta(ge=5, le=170)] | None
     pose_convention: Literal["c2w", "w2c"] | None
     trajectory_time: Literal["seconds", "frames"] | None
+    dialect: DialectName | None = None
+    laps: Laps | None = None
+    command_convention: Literal["c2w", "w2c", "c2w_opengl", "w2c_opengl"] | None = None
     crop: Crop | None
     context_frames: Annotated[int, Meta(ge=0, le=200_000)]
     ignore_overlays: bool
@@ -41,7 +45,7 @@ class Settings:
 
 
 # These describe one model's files. Models may differ in them and still be ranked together.
-LOCAL_KEYS = ("fps", "fov", "pose_convention", "trajectory_time", "crop")
+LOCAL_KEYS = ("fps", "fov", "pose_convention", "trajectory_time", "crop", "dialect", "laps", "command_convention")
 
 
 def keys_of(group: type[Settings]) -> tuple[str, ...]:

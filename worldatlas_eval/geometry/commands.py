@@ -17,6 +17,8 @@ from worldatlas_eval.geometry.tracks import angles_between
 KEYS = ("forward", "back", "left", "right", "look_left", "look_right", "look_up", "look_down")
 KEY_VELOCITIES = np.eye(6)[[2, 2, 0, 0, 4, 4, 3, 3]] * np.array([1, -1, -1, 1, -1, 1, 1, -1])[:, None]
 SHIFT, TURN = slice(0, 3), slice(3, 6)
+# Turns a camera with y up and z backward, as in OpenGL, into one with y down and z forward.
+FROM_OPENGL = np.diag([1.0, -1, -1, 1])
 
 # A commanded pose revisits an earlier one within this angle, and this share of the path's extent.
 SAME_VIEW_DEGREES, SAME_SPOT = 30.0, 0.12
@@ -31,6 +33,12 @@ class Command:
     velocities: Floats | None  # (frames - 1, 6). None says only: go away, and come back the same way
     knows_angles: bool = True  # keys say which way to turn, and not how far
     revisits: Ints | None = None  # (N, 2) first and later frames, where more than the path tells them
+
+
+def in_opencv_axes(poses: Floats, convention: str) -> Floats:
+    """Camera-to-world with y down and z forward, from poses in a `command_convention`."""
+    poses = np.linalg.inv(poses) if convention.startswith("w2c") else poses
+    return poses @ FROM_OPENGL if convention.endswith("opengl") else poses
 
 
 def velocities_of(poses: Floats) -> Floats:

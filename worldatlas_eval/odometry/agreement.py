@@ -8,6 +8,7 @@ import numpy as np
 
 from worldatlas_eval.core.arrays import Array, Floats, Ints
 from worldatlas_eval.geometry.cameras import USUAL_FIELD_OF_VIEW, on_grid, pinhole
+from worldatlas_eval.geometry.commands import FROM_OPENGL
 from worldatlas_eval.geometry.motion import moved, projection, rays_of
 from worldatlas_eval.geometry.tracks import angles_between, poses_at
 from worldatlas_eval.odometry.probes import Probe
@@ -27,7 +28,6 @@ LOOSE_FIT = 0.04
 PLAIN_WALK = 0.1
 _ESTIMATE = "Estimate the poses from this video."
 _NUMBER = "Give each pose's frame number in frame_indices.npy."
-_OPENGL = np.diag([1.0, -1, -1, 1])
 
 
 @dataclass(frozen=True)
@@ -130,10 +130,10 @@ def _other_conventions(claim: Claim) -> Readings:
     inverted = np.linalg.inv(claim.poses)
     invert, flip = "Invert them, or set `pose_convention`.", "Negate the y and z columns of each camera-to-world pose."
     yield f"The poses fit as world-to-camera. {invert}", replace(claim, poses=inverted)
-    yield f"The poses fit in OpenGL's axes. {flip}", replace(claim, poses=claim.poses @ _OPENGL)
+    yield f"The poses fit in OpenGL's axes. {flip}", replace(claim, poses=claim.poses @ FROM_OPENGL)
     yield (
         f"The poses fit as world-to-camera in OpenGL's axes. {invert} {flip}",
-        replace(claim, poses=inverted @ _OPENGL),
+        replace(claim, poses=inverted @ FROM_OPENGL),
     )
 
 

@@ -73,4 +73,4 @@ def read_json_object(path: Path) -> dict[str, Any]:
 
 @cache
 def readers_fingerprint() -> str:
-    return short_hash(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+    return short_hash(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))

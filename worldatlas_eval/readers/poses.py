@@ -61,15 +61,15 @@ def _quality_notes(path: Path) -> dict[str, Any]:
     return {"sidecar_status": known} if known else {}
 
 
-def read_matrices(path: Path) -> Floats:
-    return _stored_poses(open_array(path))
+def read_matrices(path: Path, *keys: str) -> Floats:
+    return _stored_poses(open_array(path, *keys))
 
 
 def _stored_poses(stored: StoredArray) -> Floats:
     if len(stored.shape) != 3 or stored.shape[1:] not in ((4, 4), (3, 4)):
         raise invalid(stored.path, f"expected poses of shape (N, 4, 4) or (N, 3, 4), not {stored.shape}.")
     limits.require_within(stored.path, stored.shape[0], limits.POSE_ROWS, "poses")
-    return _rigid(stored.path, stored.read())
+    return rigid(stored.path, stored.read())
 
 
 def _array_poses(path: Path, files: RolloutFiles, settings: Settings) -> Floats:
@@ -104,7 +104,7 @@ def _text_poses(path: Path) -> tuple[Floats, Floats | None]:
     table = read_table(path)
     limits.require_within(path, len(table), limits.POSE_ROWS, "poses")
     if table.shape[1] in (12, 16):
-        return _rigid(path, table.reshape(len(table), -1, 4)), None
+        return rigid(path, table.reshape(len(table), -1, 4)), None
     if table.shape[1] != 8:
         raise invalid(path, f"rows have {table.shape[1]} numbers; expected 8 (TUM) or 12 (KITTI).")
     from scipy.spatial.transform import Rotation
@@ -113,7 +113,7 @@ def _text_poses(path: Path) -> tuple[Floats, Floats | None]:
     unit = np.abs(np.linalg.norm(table[:, 4:], axis=1) - 1) <= ROTATION_TOLERANCE
     _require_all(path, unit, "does not end in a unit quaternion (time tx ty tz qx qy qz qw)")
     matrices = np.concatenate([Rotation.from_quat(table[:, 4:]).as_matrix(), table[:, 1:4, None]], axis=2)
-    return _rigid(path, matrices), table[:, 0]
+    return rigid(path, matrices), table[:, 0]
 
 
 def _require_all(path: Path, good: Any, problem: str) -> None:
@@ -122,7 +122,7 @@ def _require_all(path: Path, good: Any, problem: str) -> None:
         raise invalid(path, f"pose {bad[0]} {problem} ({len(bad)} of {len(good)} poses).")
 
 
-def _rigid(path: Path, matrices: Array) -> Floats:
+def rigid(path: Path, matrices: Array) -> Floats:
     poses = np.tile(np.eye(4), (len(matrices), 1, 1))
     with np.errstate(invalid="ignore"):
         poses[:, : matrices.shape[1]] = matrices

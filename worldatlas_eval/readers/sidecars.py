@@ -16,6 +16,7 @@ from worldatlas_eval.core.sample import DEFAULT_SUITE, Sample, cluster_of
 from worldatlas_eval.readers.folder import comparable, stem_of
 from worldatlas_eval.readers.npy import archive_keys, open_array
 from worldatlas_eval.readers.pattern import reference_videos
+from worldatlas_eval.readers.tables import REALESTATE_COLUMNS, first_row_width
 
 _WORLDATLAS_NAMES = {
     "poses": ("poses_c2w.npy", "poses.npy", "camera_poses.npy"),
@@ -45,8 +46,10 @@ POSE_KEYS = {
     **dict.fromkeys(("w2c", "poses_w2c", "cam_w2c"), "w2c"),
     **dict.fromkeys(("poses", "extrinsics", "extrinsic", "data", "arr_0")),
 }
+_COMMANDED_POSES = ("_commanded_poses.npy", "_commanded_poses.json", "_commanded_poses.txt")
+_MIND_ACTIONS = "action.json"
 DEPTH_KEYS = ("depths", "depth")
-_ROW_OF_NUMBERS = re.compile(rb"^\W*(?:[-+.\d][-+.\deE]*[ \t,;]+){7}[-+.\d]", re.MULTILINE)
+_ROW_OF_NUMBERS = re.compile(r"^\W*(?:[-+.\d][-+.\deE]*[ \t,;]+){7}[-+.\d]", re.MULTILINE)
 
 
 class RolloutFiles(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -65,7 +68,8 @@ class RolloutFiles(Struct, frozen=True, omit_defaults=True, gc=False):
     actions: str | None = None
     bundled_clouds: str | None = None
     commanded_poses: str | None = None
-    has_kit_command: bool = False
+    has_kit_command: bool = False  # the operator gave commanded poses or actions, in the manifest's `commands/`
+    has_kit_actions: bool = False
     reference: "RolloutFiles | None" = None  # the video that the model should have shown
 
 
@@ -91,23 +95,36 @@ class SidecarFinder:
         named = self._vipe(self._named.vipe_results, places[0][1]) if self._named.vipe_results else None
         track = named or next(filter(None, (find(*place) for place in places for find in self._layouts())), {})
         beside = [(folder + inner, stem) for folder, stem in places for inner in ("", "/actions", "/_actions")]
-        # The kit's command comes first: one that a submission brings along could be an easier one.
         in_kit = [(self._named.commands, name) for name in names] if self._named.commands else []
-        actions, commanded = (
-            next(filter(None, (self._first(folder, stem + end) for folder, stem in in_kit + beside)), None)
-            for end in ("_actions.json", "_commanded_poses.npy")
-        )
+        kit_actions, kit_poses = self._command_files(in_kit, in_kit=True)
+        own_actions, own_poses = self._command_files(beside, in_kit=False)
         clouds = (self._first(folder, f"{stem}_scene_memory.npz") for folder, stem in places)
         return RolloutFiles(
             video,
             self._model_folder,
-            actions=actions,
-            commanded_poses=commanded,
-            has_kit_command=os.path.dirname(commanded or actions or "") == self._named.commands,
+            # A submission's own action file is kept beside a kit's poses, because it may name clouds.
+            actions=kit_actions or own_actions,
+            commanded_poses=kit_poses or (None if kit_actions else own_poses),
+            has_kit_command=bool(kit_actions or kit_poses),
+            has_kit_actions=bool(kit_actions),
             reference=self._reference(names),
             bundled_clouds=next(filter(None, clouds), None),
             **track,  # type: ignore[arg-type]
         )
+
+    def _command_files(self, places: Sequence[tuple[str, str]], in_kit: bool) -> tuple[str | None, str | None]:
+        """The first action file, and the first file of commanded poses."""
+        actions = poses = None
+        for folder, stem in places:
+            if self._listing(folder) == frozenset():
+                continue
+            actions = actions or self._first(folder, *_action_names(stem, in_kit))
+            if in_kit and not actions and self._first(folder, stem):
+                actions = self._first(f"{folder}/{stem}", _MIND_ACTIONS)
+            poses = poses or self._first(folder, *(stem + end for end in _COMMANDED_POSES))
+            if not poses and (text := self._first(folder, f"{stem}.txt")):
+                poses = text if first_row_width(_opening(text)) == REALESTATE_COLUMNS else None
+        return actions, poses
 
     def _reference(self, names: Sequence[str]) -> RolloutFiles | None:
         if not self._named.reference:
@@ -129,7 +146,7 @@ class SidecarFinder:
             for name in self._listing(f"{self._model_folder}/{inner}".rstrip("/")) or ():
                 owners = [comparable(name.removesuffix(end)) for end in endings if name.endswith(end)]
                 if owners and not name.startswith(".") and not any(map(stems.__contains__, owners)):
-                    found += [] if name.endswith("_commanded_poses.npy") else [inner + name]
+                    found += [] if name.endswith(_COMMANDED_POSES) else [inner + name]
         archives = (
             name for name in self._listing(self._model_folder) or () if name.endswith(".npz") and name not in found
         )
@@ -175,9 +192,9 @@ class SidecarFinder:
         if not poses and (archive := self._first(folder, f"{stem}.npz")) and _pose_keys(archive) != []:
             poses = archive
         # <stem>.txt is as often the prompt as a trajectory.
-        if not poses and (text := self._first(folder, f"{stem}.txt")) and os.path.isfile(text):
-            with suppress(OSError), open(text, "rb") as file:
-                poses = text if _ROW_OF_NUMBERS.search(file.read(4096)) else None
+        if not poses and (text := self._first(folder, f"{stem}.txt")):
+            opening = _opening(text)
+            poses = text if _ROW_OF_NUMBERS.search(opening) and first_row_width(opening) != REALESTATE_COLUMNS else None
         if not poses:
             return None
         found = {role: self._first(folder, f"{stem}_{names[0]}") for role, names in _WORLDATLAS_NAMES.items()}
@@ -203,6 +220,26 @@ class SidecarFinder:
             if listing is None or name in listing:  # reading from a folder that cannot be listed will say why
                 return f"{folder}/{name}"
         return None
+
+
+def _action_names(stem: str, in_kit: bool) -> list[str]:
+    """Ours, then those that other tools give their own files. Beside a video, <stem>.json is as often its settings."""
+    names = [f"{stem}_actions.json", f"{stem}_actions.txt", *([f"{stem}.json"] if in_kit else [])]
+    if stem.startswith("case_") and stem.endswith("_combined"):  # WBench's
+        names.append(f"{stem.removesuffix('_combined')}.json")
+    elif stem == "video":
+        names.append(_MIND_ACTIONS)
+    elif re.fullmatch(r"\d+_\d+", stem):  # WorldMark's
+        names.append("action_protocol.txt")
+    return names
+
+
+def _opening(text_file: str) -> str:
+    """The start of a file, or nothing if it cannot be read."""
+    if os.path.isfile(text_file):
+        with suppress(OSError), open(text_file, encoding="utf-8-sig", errors="replace") as file:
+            return file.read(4096)
+    return ""
 
 
 def _pose_keys(archive: str) -> list[str] | None:

@@ -12,6 +12,14 @@ from worldatlas_eval.readers.guard import invalid, reading
 _SEPARATORS = str.maketrans(",;\"'", "    ")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _AXIS_NAME = re.compile(r"(?:[a-z]?|\w+[_.])([xyzw])", re.IGNORECASE)
+# RealEstate10K's rows: a time, four intrinsics, two zeros and a 3 x 4 pose.
+REALESTATE_COLUMNS = 19
+
+
+def first_row_width(text: str) -> int:
+    """How many cells the first line has that is all numbers. It looks only at the start of the text."""
+    rows = (line.translate(_SEPARATORS).split() for line in text[:4096].splitlines())
+    return next((len(cells) for cells in rows if len(cells) > 1 and all(map(_NUMBER.fullmatch, cells))), 0)
 
 
 def read_table(path: Path, max_bytes: int = limits.SIDECAR_TEXT_BYTES) -> Floats:

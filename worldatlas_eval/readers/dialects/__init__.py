@@ -1,0 +1,1 @@
+"""One module for each tool whose command files are read."""
