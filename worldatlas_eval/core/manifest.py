@@ -26,6 +26,7 @@ from worldatlas_eval.core.sample import (
 
 # Beside a manifest: each sample's commanded poses and actions.
 COMMANDS_FOLDER = "commands"
+_IMAGE_KEYS = ("image", "path", "relative_path")
 
 
 def load_manifest(source: str | Path, suite: str = DEFAULT_SUITE) -> list[Sample]:
@@ -53,6 +54,15 @@ def load_manifest(source: str | Path, suite: str = DEFAULT_SUITE) -> list[Sample
             if (earlier := first_at.setdefault((key, name, step), where)) != where:
                 raise UsageError(f"{path}, {where}: duplicate {key} '{name}', also at {earlier}. Keep one of them.")
     return sorted(samples, key=lambda sample: sample.sample_id)
+
+
+def stated_images(path: Path) -> dict[str, list[str]]:
+    """The paths that each row gives for its start image, as a kit's and WorldAtlas's do, by sample id."""
+    return {
+        str(_value(row.get("sample_id"))): [row[key] for key in _IMAGE_KEYS if isinstance(row.get(key), str)]
+        for _, row in _rows(path)
+        if isinstance(row, dict)
+    }
 
 
 def _told_apart(samples: list[Sample]) -> list[Sample]:

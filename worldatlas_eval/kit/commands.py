@@ -6,13 +6,16 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from worldatlas_eval.core.sample import DialectName
 from worldatlas_eval.geometry.commands import KEYS, keys_of, poses_of
 from worldatlas_eval.readers.commands import path_velocities
 
 
-def command_files(steps: Sequence[str], frame_count: int, fps: float) -> dict[str, bytes]:
+def command_files(
+    steps: Sequence[str], frame_count: int, fps: float, dialect: DialectName | None = None
+) -> dict[str, bytes]:
     """By the end of their names."""
-    velocities = path_velocities(steps, frame_count)
+    velocities = path_velocities(steps, frame_count, dialect)
     poses = io.BytesIO()
     np.save(poses, poses_of(velocities))
     # Row i takes frame i to frame i + 1. The last frame holds its keys, so that there is a row for each.

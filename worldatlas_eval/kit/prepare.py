@@ -10,16 +10,18 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from worldatlas_eval.core import limits
+from worldatlas_eval.core import limits, userfiles
 from worldatlas_eval.core.durations import USUAL_SECONDS, stated_seconds
-from worldatlas_eval.core.errors import UsageError, unknown_name
+from worldatlas_eval.core.errors import NotApplicable, UsageError, unknown_name
 from worldatlas_eval.core.loops import CAMERA_PATHS, completed, steps_of
-from worldatlas_eval.core.manifest import COMMANDS_FOLDER, load_manifest
-from worldatlas_eval.core.outdir import OutputError, holds
-from worldatlas_eval.core.sample import Sample, cluster_of, variant_name
+from worldatlas_eval.core.manifest import COMMANDS_FOLDER, load_manifest, stated_images
+from worldatlas_eval.core.sample import Sample, variant_name
 from worldatlas_eval.core.words import count, some
 from worldatlas_eval.kit.commands import command_files
-from worldatlas_eval.kit.images import MANIFEST_FILE, SUFFIXES, find_images, source_name, upright
+from worldatlas_eval.kit.images import MANIFEST_FILE, SUFFIXES, FoundImages, find_images, source_name, upright
+from worldatlas_eval.kit.listed_images import ListedImages
+from worldatlas_eval.kit.turns import hand_out
+from worldatlas_eval.kit.writing import write_kit
 from worldatlas_eval.readers.key_names import UnknownAction
 
 MAX_SEEDS = 1000
@@ -42,24 +44,20 @@ def prepare(
     seeds: int | None = None,
     manifest: str | Path | None = None,
 ) -> Kit:
-    """Writes the kit. The arguments are the options of `wa-eval prepare`. No file that is there already is changed."""
+    """Writes the kit. The arguments are the options of `wa-eval prepare`. An earlier kit there can only grow."""
     if images is None and manifest is None:
         raise UsageError("Name a folder of start images, or give --manifest.")
     if not 0.01 <= fps <= 1000 or not 0 < (seconds or USUAL_SECONDS) < 1e6 or seconds == 0:
         raise UsageError("--fps must be from 0.01 to 1000, and --seconds above 0.")
     if seeds is not None and not 1 <= seeds <= MAX_SEEDS:
         raise UsageError(f"--seeds must be from 1 to {MAX_SEEDS}.")
-    kit, turns = _absolute(out), itertools.cycle(_loops(loops))
-    sources, notices = _sources(_absolute(images), kit) if images is not None else ({}, [])
-    pairs: list[tuple[Sample, Path | None]]
-    if manifest is None:
-        pairs = [(Sample(sample_id=f"memory-{next(turns)}-{name}"), image) for name, image in sources.items()]
+    kit, folder, in_turn = _absolute(out), None if images is None else _absolute(images), _loops(loops)
+    found = _images_in(folder, kit) if folder else FoundImages()
+    if manifest is not None:
+        pairs = _listed_samples(manifest, folder, found, in_turn)
     else:
-        rows = [row if steps_of(row) else replace(row, loop=next(turns)) for row in load_manifest(manifest)]
-        by_name = {image.stem: image for image in sources.values()} | sources
-        pairs = [(row, next(filter(None, map(by_name.get, _source_names(row))), None)) for row in rows]
-        if lacking := [row.sample_id for row, image in pairs if not image]:
-            notices.append(f"No start image was found for {count(len(lacking), 'sample')}: {some(lacking)}")
+        assert folder
+        pairs = _new_samples(folder, found, in_turn, kit)
 
     files: dict[str, bytes | Path] = {"README.md": Path(__file__).with_name("README.template.md").read_bytes()}
     samples, listed, names = [], [], dict[Path, str]()
@@ -72,9 +70,8 @@ def prepare(
         for sample in _seeded(row, seeds):
             samples.append(sample)
             listed.append(_described(sample, picture, round(length * fps) + 1, fps, files))
-    files[MANIFEST_FILE] = msgspec.json.format(msgspec.json.encode({"samples": listed}), indent=1) + b"\n"
-    _write(kit, files)
-    return Kit(kit / MANIFEST_FILE, samples, notices)
+    write_kit(kit, files, {"samples": listed} | ({"loops": in_turn} if manifest is None else {}))
+    return Kit(kit / MANIFEST_FILE, samples, found.notices)
 
 
 def _absolute(path: str | Path) -> Path:
@@ -88,22 +85,34 @@ def _loops(loops: str | Iterable[str] | None) -> list[str]:
     return names or list(CAMERA_PATHS)
 
 
-def _sources(folder: Path, kit: Path) -> tuple[dict[str, Path], list[str]]:
-    images, unreadable = find_images(folder, kit)
-    notices = [f"Save these as JPEG or PNG to use them: {some([one.name for one in unreadable])}"] if unreadable else []
-    if not images:
-        raise UsageError(" ".join([f"No start images ({', '.join(SUFFIXES)}) in {folder}.", *notices]))
-    sources: dict[str, Path] = {}
-    for image in images:
-        if (other := sources.setdefault(source_name(image, folder).casefold(), image)) != image:
+def _images_in(folder: Path, kit: Path) -> FoundImages:
+    if not (found := find_images(folder, kit)).images:
+        raise UsageError(" ".join([f"No start images ({', '.join(SUFFIXES)}) in {folder}.", *found.notices]))
+    return found
+
+
+def _new_samples(folder: Path, found: FoundImages, loops: list[str], kit: Path) -> list[tuple[Sample, Path | None]]:
+    owners: dict[str, Path] = {}
+    for image in found.images:
+        if (other := owners.setdefault(source_name(image, folder).casefold(), image)) != image:
             raise UsageError(f"{other} and {image} would give one sample id. Rename one of them.")
-    return {source_name(image, folder): image for image in images}, notices
+    sources = {source_name(image, folder): image for image in found.images}
+    turns = hand_out(loops, sources, kit)
+    if turns.kept_from not in (None, kit):
+        found.notices.append(f"The photos that {turns.kept_from} has too keep their loops and ids from there.")
+    return [(Sample(sample_id=f"memory-{loop}-{name}"), sources[name]) for name, loop in turns.loops.items()]
 
 
-def _source_names(row: Sample) -> list[str]:
-    """What a row's start image may be called."""
-    name = cluster_of(row.sample_id)
-    return [row.stem, name, name.removeprefix(f"memory-{row.loop}-"), name.rpartition("-")[2]]
+def _listed_samples(
+    manifest: str | Path, folder: Path | None, found: FoundImages, loops: list[str]
+) -> list[tuple[Sample, Path | None]]:
+    turns, path = itertools.cycle(loops), userfiles.locate("manifest", manifest).absolute()
+    rows = [row if steps_of(row) else replace(row, loop=next(turns)) for row in load_manifest(path)]
+    images = ListedImages(found.images, folder, stated_images(path), path)
+    pairs = [(row, images.of(row)) for row in rows]
+    if lacking := [row.sample_id for row, image in pairs if not image]:
+        found.notices.append(f"No start image was found for {count(len(lacking), 'sample')}: {some(lacking)}")
+    return pairs
 
 
 def _seeded(row: Sample, seeds: int | None) -> Iterator[Sample]:
@@ -121,37 +130,20 @@ def _described(
     sample: Sample, image: str | None, frames: int, fps: float, files: dict[str, bytes | Path]
 ) -> dict[str, object]:
     """The sample's manifest row. Its files are added to `files`."""
-    steps: Sequence[str] = steps_of(sample)
+    steps: Sequence[str] = steps_of(sample) * (sample.laps or 1)
     if not len(steps) < frames <= limits.FRAMES:
         raise UsageError(
             f"{sample.sample_id} would have {frames} frames, and needs {len(steps) + 1} to {limits.FRAMES:,}."
         )
     try:
-        commands = {
-            f"{COMMANDS_FOLDER}/{sample.stem}{end}": one for end, one in _command_files(steps, frames, fps).items()
-        }
+        by_ending = _command_files(steps, frames, fps, sample.dialect)
     except UnknownAction as error:
         raise UsageError(f"{sample.sample_id}: its camera_path has the unknown step {error}.") from error
+    except NotApplicable as error:
+        raise UsageError(f"{sample.sample_id}: {error}") from error
+    commands = {f"{COMMANDS_FOLDER}/{sample.stem}{end}": content for end, content in by_ending.items()}
     prompt = f"prompts/{sample.stem}.txt"
     files |= commands | {prompt: f"{sample.prompt_target or ''}\n".encode()}
     row = {key: value for key, value in msgspec.structs.asdict(sample).items() if value is not None}
     paths = dict(zip(("commanded_poses", "actions"), commands, strict=True))
     return row | {"video": f"{sample.stem}.mp4", "frames": frames, "fps": fps, "image": image, "prompt": prompt} | paths
-
-
-def _write(kit: Path, files: dict[str, bytes | Path]) -> None:
-    """Images are read one at a time. The manifest comes last, so a kit that has one is whole."""
-
-    def content(name: str) -> bytes:
-        return upright(source)[0] if isinstance(source := files[name], Path) else source
-
-    there = {name for name in files if os.path.lexists(kit / name)}
-    if changed := [name for name in sorted(there) if not holds(kit / name, content(name))]:
-        raise UsageError(f"{kit} has other files under these names: {some(changed)}. Choose a new folder with --out.")
-    try:
-        for name in (name for name in files if name not in there):
-            (path := kit / name).parent.mkdir(parents=True, exist_ok=True)
-            (draft := path.with_name(f".{path.name}")).write_bytes(content(name))
-            draft.replace(path)
-    except OSError as error:
-        raise OutputError(f"Cannot write {error.filename}: {error.strerror}.") from error
