@@ -1,16 +1,20 @@
 """Files as the field's tools write them give the clean score."""
 
+import itertools
 import json
 import shutil
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
+from scipy.spatial.transform import Rotation
 from support import CLOSURE, GATE, QUICK, RECALL, SCENE, cli, decode, details, one, outcomes, raw, sidecars
 from vipe_files import write_vipe
 
 import worldatlas_eval as wa
+from worldatlas_eval.core.frame_files import numbered_pictures
 from worldatlas_eval.core.manifest import load_manifest
 from worldatlas_eval.geometry.cameras import on_grid
 from worldatlas_eval.readers.stills import Gif
@@ -95,6 +99,132 @@ def test_an_archive_of_poses_and_depth_at_a_smaller_size(video, clean, arrays, t
             video.with_suffix(".npz"), extrinsics=extrinsics, intrinsics=cameras, depth=depth, conf=depth
         )
     assert raw(video) == pytest.approx(clean, abs=0.02)
+
+
+def smaller(arrays):
+    poses, cameras, depth = arrays
+    depth = np.array([cv2.resize(one, (128, 70), interpolation=cv2.INTER_NEAREST_EXACT) for one in depth])
+    return poses, on_grid(cameras, (256, 144), (128, 70)), depth
+
+
+@pytest.mark.parametrize("tool", ["VGGT", "MapAnything", "MegaSaM, cut and refined"])
+def test_other_networks_archives(video, clean, arrays, tool):
+    poses, cameras, depth = smaller(arrays)
+    if tool == "VGGT":
+        saved = {"extrinsic": np.linalg.inv(poses)[:, :3], "intrinsic": cameras, "depth": depth[..., None]}
+        np.savez(video.with_name(f"{video.stem}_predictions.npz"), pose_enc_list=None, **saved)
+    elif tool == "MapAnything":
+        np.savez(video.with_suffix(".npz"), camera_poses=poses, intrinsics=cameras, depth_z=depth[..., None])
+    else:
+        for end, rows in (("droid", 20), ("sgd_cvd_hr", 61)):
+            saved = {"cam_c2w": poses[:rows], "intrinsic": cameras[0], "depths": depth[:rows]}
+            np.savez(video.with_name(f"{video.stem}_{end}.npz"), **saved)
+    assert raw(video) == pytest.approx(clean, abs=0.03)
+    assert not find_work(video.parent, Inputs()).notices
+
+
+def test_wbenchs_archive_has_a_stride_and_smaller_intrinsics(video, arrays):
+    poses, cameras, _ = arrays
+    (video.parent / "videos").mkdir(), (video.parent / "megasam").mkdir()
+    small = cameras[0] * [[0.5], [0.5], [1]]
+    small[:2, 2] = 64, 36
+    np.savez(video.parent / "megasam" / f"{video.stem}.npz", cam_c2w=poses[::2], intrinsic=small, stride=2)
+    found = wa.analyze_memory_rollout(video := video.rename(video.parent / "videos" / video.name))
+    assert found.track.frames.tolist() == list(range(0, 61, 2)) and raw(video, [GATE]) == {GATE: 1}
+    np.testing.assert_allclose(found.cameras[0], cameras[0], atol=1.1)
+
+
+@pytest.mark.parametrize("config", ["default", "worldatlas"])
+@pytest.mark.parametrize("rows", [np.s_[::24], np.s_[::30], np.rint(np.linspace(0, 60, 25)).astype(int)])
+def test_an_archive_of_some_frames_is_not_taken_for_the_videos_start(video, arrays, config, rows):
+    poses, cameras, depth = (array[rows] for array in arrays)
+    np.savez(video.with_suffix(".npz"), extrinsics=np.linalg.inv(poses), intrinsics=cameras, depth=depth)
+    reason = one(video, SCENE, config=config, fps=24).reason
+    assert reason.code == "ambiguous_input" and "frame_indices" in reason.message and "convention" not in reason.message
+    assert ("one frame a second" in reason.message) == (len(poses) == 3)
+
+
+def test_worldmems_archive_is_no_track(video, arrays):
+    np.savez(video.with_suffix(".npz"), actions=np.zeros((61, 8)), poses=np.zeros((61, 5)))
+    assert one(video, GATE).reason.code == "missing_poses" and not find_work(video.parent, Inputs()).notices
+
+
+def tum_columns(poses):
+    values = [np.arange(len(poses)) + 0.001, *poses[:, :3, 3].T, *Rotation.from_matrix(poses[:, :3, :3]).as_quat().T]
+    return pd.DataFrame(dict(zip(["timestamp", "tx", "ty", "tz", "qx", "qy", "qz", "qw"], values, strict=True)))
+
+
+@pytest.mark.parametrize("options", [{"sep": " ", "na_rep": "nan", "header": False}, {}])
+@pytest.mark.parametrize("kept", [61, 60])
+def test_rows_in_which_tracking_was_lost_are_left_out(video, arrays, options, kept):
+    table = tum_columns(arrays[0])[:kept]
+    table.iloc[[0, 20, 21], 1:] = np.nan
+    table.to_csv(video.with_name(f"{video.stem}_poses.csv"), index=False, **options)
+    track = wa.analyze_memory_rollout(video).track
+    assert track.frames.tolist() == [frame for frame in range(kept) if frame not in (0, 20, 21)]
+    np.testing.assert_allclose(track.poses, arrays[0][track.frames], atol=1e-5)
+    assert (found := one(video, GATE)).raw == 1 and details(found)["poses_lost"] == 3
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "timestamp tx ty tz qx qy qz qw",
+        "Frame X Y Z QX QY QZ QW",
+        "time pose.position.x pose.position.y pose.position.z orientation.x orientation.y orientation.z orientation.w",
+        "t[s] p_RS_R_x[m] p_RS_R_y[m] p_RS_R_z[m] q_RS_x q_RS_y q_RS_z q_RS_w",
+    ],
+)
+def test_named_columns_in_any_order(rendered, tmp_path, names):
+    poses = np.load(sidecars(source := rendered("square_loop")) / "poses_c2w.npy")
+    video, table = shutil.copy(source, tmp_path / "x.mp4"), tum_columns(poses).set_axis(names.split(), axis=1)
+    for seed in range(4):
+        shuffled = table.assign(score=0.5).sample(frac=1, axis=1, random_state=seed)
+        shuffled.to_csv(tmp_path / "x_trajectory.csv", index=seed % 2 == 1, sep=",,;\t"[seed])
+        np.testing.assert_allclose(wa.analyze_memory_rollout(video).track.poses, poses, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["frame_{n:04d}_seed42.png", "v2_{n}_512x288.png", "{n}_seed{noise}.png"])
+def test_the_number_that_counts_frames_need_not_be_the_last(tmp_path, name):
+    names = [name.format(n=n, noise=n * 7919 % 101) for n in range(12)]
+    for one_name in names:
+        (tmp_path / one_name).touch()
+    assert numbered_pictures(tmp_path) == [(n, str(tmp_path / names[n])) for n in range(12)]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"ours": "a", "ours_v2": "a"},
+        {"ours": "a b", "ours_v2": "a b", "base": "a b"},
+        {"ours": "room_1 hall_1", "ours_v2": "room_1 hall_1", "ours_v2_big": "room_1 hall_1"},
+        {"ours": "a b c", "ours_v2": "a", "base": "a b c"},
+        {"my_model": "room_1 hall_1", "other_net": "room_1 hall_1"},
+        {"ours_v1": "memory-yaw_loop_180-x_1", "ours_v2": "memory-yaw_loop_180-x_1"},
+        {"ours": "room_1 hall_1 yard_1", "base": "room_1 hall_1"},
+        {"ours": "room living_room yard", "base": "room living_room yard"},
+    ],
+)
+def test_a_pattern_finds_where_a_models_name_ends(results, tmp_path, layout):
+    results.mkdir()
+    for model, samples in layout.items():
+        for sample in samples.split():
+            (results / f"{model}_{sample}.mp4").touch()
+    listed = [{"sample_id": name} for name in {name for names in layout.values() for name in names.split()}]
+    (manifest := tmp_path / "m.json").write_text(json.dumps(listed))
+    for options in ({}, {"manifest": manifest}):
+        found = planned(results, pattern="{model}_{sample}.mp4", **options)
+        assert {model: {row[0] for row in rows if row[3]} for model, rows in found.items()} == {
+            model: set(samples.split()) for model, samples in layout.items()
+        }
+
+
+def test_a_pattern_that_two_readings_fit_asks_for_a_manifest(results):
+    results.mkdir()
+    for name in itertools.product(("ours", "base"), ("_", "_night_"), ("a.mp4", "b.mp4")):
+        (results / "".join(name)).touch()
+    with pytest.raises(wa.UsageError, match="may be base's night_a, or base_night's a"):
+        planned(results, pattern="{model}_{sample}.mp4")
 
 
 def test_poses_with_no_intrinsics(video, clean, results, out):

@@ -320,7 +320,11 @@ def test_clouds_through_open3d(tmp_path, name, as_text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("#time,p_x,p_y,p_z,q_w,q_x,q_y,q_z\n0,0,0,0,1,0,0,0\n", "line 1 names its columns in another order"),
+        ("#time,a_x,a_y,a_z,b_w,b_x,b_y,b_z\n0,0,0,0,1,0,0,0\n", "line 1 names its columns in another order"),
+        ("0,0,0,0,0,0,0,1\n#N/A,0,0,0,0,0,0,1\n", "line 2 has the spreadsheet error #N/A"),
+        ("#DIV/0!;0;0;0;0;0;0;1\n1;0;0;0;0;0;0;1\n", "line 1 has the spreadsheet error #DIV/0!"),
+        ("0,0,0,0,0,0,0,1\n1,0,0,0,0,0,0,#VALUE!\n", "line 2 has the spreadsheet error"),
+        ("0 nan nan nan nan nan nan nan\n1 nan 0 0 0 0 0 1\n2 0 nan 0 0 0 0 1\n", "every pose has NaN"),
         ("n/a 0 0 0 0 0 0 1\n1 0 0 0 0 0 0 1\n", "line 1: .*n/a"),
         ("0;0,5;0,25;0;0;0;0;1\n", "decimal commas"),
     ],

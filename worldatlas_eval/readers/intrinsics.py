@@ -12,7 +12,7 @@ from worldatlas_eval.geometry.cameras import on_grid
 from worldatlas_eval.readers.guard import count_mismatch, invalid, read_json_object, reading
 from worldatlas_eval.readers.npy import archive_keys, is_archive, open_array, read_array
 from worldatlas_eval.readers.poses import read_frame_numbers
-from worldatlas_eval.readers.sidecars import DEPTH_KEYS, RolloutFiles
+from worldatlas_eval.readers.sidecars import DEPTH_KEYS, STRIDE_KEY, RolloutFiles
 from worldatlas_eval.readers.track import Track
 
 _KEYS_BESIDE_POSES = ("intrinsics", "intrinsic", "K")
@@ -43,9 +43,8 @@ def read_cameras(files: RolloutFiles, track: Track, video_size: tuple[int, int])
     else:
         raise count_mismatch(path, len(cameras), poses_path, track.file_row_count)
 
-    if not declared_size and files.depth == str(path):  # MegaSaM and Depth Anything 3 work on smaller frames
-        height, width = open_array(path, *DEPTH_KEYS).shape[-2:]
-        declared_size = width, height
+    if not declared_size and is_archive(path) and files.layout == "loose":
+        declared_size = _working_size(path, cameras)
     if declared_size:
         # Poses may come from a resized copy of the video. The principal point tells whose pixels these are.
         centre = cameras[0, :2, 2]
@@ -54,8 +53,21 @@ def read_cameras(files: RolloutFiles, track: Track, video_size: tuple[int, int])
     return cameras
 
 
+def _working_size(archive: Path, cameras: Floats) -> tuple[int, int] | None:
+    """Of the smaller frames that the network which wrote the archive saw, if it tells."""
+    keys = archive_keys(archive)
+    if set(DEPTH_KEYS) & set(keys):
+        shape = open_array(archive, *DEPTH_KEYS).shape
+        sides = shape[-3:-1] if shape[-1:] == (1,) else shape[-2:]
+        return (sides[1], sides[0]) if len(sides) == 2 else None
+    if STRIDE_KEY in keys:  # WBench drops MegaSaM's depth, but the principal point is the frame's centre
+        width, height = (max(round(2 * float(middle)), 1) for middle in cameras[0, :2, 2])
+        return width, height
+    return None
+
+
 def _matrices(path: Path, stored: Array) -> Floats:
-    if stored.shape[-2:] == (3, 3) and stored.ndim <= 3:
+    if stored.shape[-2:] == (3, 3) and (stored.ndim <= 3 or (stored.ndim == 4 and 1 in stored.shape[:2])):
         cameras = stored.reshape(-1, 3, 3).astype(np.float64)
     elif stored.shape[-1:] == (4,) and stored.ndim <= 2:
         cameras = np.tile(np.eye(3), (stored.size // 4, 1, 1))

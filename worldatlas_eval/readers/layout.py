@@ -54,7 +54,7 @@ def find_models(
             problem = "is not a folder; name the folder that holds it" if os.path.exists(folder) else "does not exist"
             raise UsageError(f"{named} {problem}.\n\n{EXPECTED_LAYOUT}")
         folder = folder.parent if folder.name == "rgb" and is_vipe_output(folder.parent) else folder
-        found = models_by_pattern(folder, pattern) if pattern else _models_in(folder, suite, stems, one_model)
+        found = models_by_pattern(folder, pattern, stems) if pattern else _models_in(folder, suite, stems, one_model)
         if not found and not pattern and is_frame_folder(str(folder)):
             found = [ModelFolder(folder.name, folder.parent, {comparable(folder.name): [str(folder)]})]
         if not found and may_be_empty:

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from worldatlas_eval.core.errors import UsageError, unknown_name
@@ -16,32 +17,52 @@ from worldatlas_eval.readers.folder import (
     stem_of,
     videos_in,
 )
+from worldatlas_eval.readers.name_splits import Split, choose_splits
 
 _PARTS = {"sample": "[^/]+?", "model": "[^/]+?", "seed": r"\d{1,18}", "step": r"\d{1,18}"}
 MAX_DEPTH = 8
 
 
-def models_by_pattern(folder: Path, pattern: str) -> list[ModelFolder]:
-    """A video's stem is its sample's id, with any seed and step after it."""
+def models_by_pattern(folder: Path, pattern: str, stems: Collection[str] | None = None) -> list[ModelFolder]:
+    """A video's stem is its sample's id, with any seed and step after it. `stems` are the manifest's."""
     pattern = comparable(pattern).removeprefix("./").rstrip("/")
-    expression, models = _compiled(pattern), dict[str, ModelFolder]()
+    _compiled(pattern, 1)  # a bad pattern is named even if there is no file
     has_suffix = pattern.lower().endswith((*VIDEO_SUFFIXES, ".*"))
+    options = {}
     for path in _paths(folder, pattern.count("/") + 1):
         relative = comparable(os.path.relpath(path, folder))
         bare = os.path.join(os.path.dirname(relative), stem_of(relative))
-        if not is_plain_name(relative.replace("/", " ")) or not (
-            found := expression.fullmatch(relative if has_suffix else bare)
-        ):
+        splits = _splits(pattern, relative if has_suffix else bare, folder.name)
+        if not splits or not is_plain_name(relative.replace("/", " ")):
             continue
         if is_frame_folder(path) if os.path.isdir(path) else bare != relative:
-            parts = found.groupdict()
-            name = parts.get("model") or folder.name
-            seed, step = (int(parts[key]) if key in parts else None for key in ("seed", "step"))
-            videos = models.setdefault(name, ModelFolder(name, folder, {})).videos
-            videos.setdefault(variant_name(parts["sample"], seed, step), []).append(path)
+            options[path] = splits
+    models = dict[str, ModelFolder]()
+    for path, split in sorted(choose_splits(options, stems).items()):
+        videos = models.setdefault(split.model, ModelFolder(split.model, folder, {})).videos
+        videos.setdefault(split.stem, []).append(path)
     for model in models.values():
         model.videos = {stem: best_of(paths) for stem, paths in model.videos.items()}
     return [models[name] for name in sorted(models)]
+
+
+def _splits(pattern: str, name: str, folder_name: str) -> list[Split]:
+    """Each way in which the name fits, as the first of {model} and {sample} grows."""
+    splits, least = [], 1
+    while found := _compiled(pattern, least).fullmatch(name):
+        parts = found.groupdict()
+        seed, step = (int(parts[key]) if key in parts else None for key in ("seed", "step"))
+        splits.append(
+            Split(parts.get("model", folder_name), parts["sample"], variant_name(parts["sample"], seed, step))
+        )
+        if "model" not in parts:
+            break
+        least = len(parts[_first_name(pattern)]) + 1
+    return splits
+
+
+def _first_name(pattern: str) -> str:
+    return "model" if "{model}" in pattern.partition("{sample}")[0] else "sample"
 
 
 def reference_root(reference: str) -> str:
@@ -58,7 +79,9 @@ def reference_videos(reference: str, suite: str) -> ModelFolder:
     return ModelFolder(name, Path(folder), found[0].videos if found else {})
 
 
-def _compiled(pattern: str) -> re.Pattern[str]:
+@lru_cache(maxsize=512)
+def _compiled(pattern: str, least: int) -> re.Pattern[str]:
+    """The first of {model} and {sample} has at least `least` characters."""
     if (
         "{sample}" not in pattern
         or pattern.startswith("/")
@@ -79,7 +102,8 @@ def _compiled(pattern: str) -> re.Pattern[str]:
         elif name not in _PARTS:
             raise UsageError(f"--pattern: {unknown_name('part', name, _PARTS)}")
         else:
-            pieces.append(f"(?P={name})" if name in seen else f"(?P<{name}>{_PARTS[name]})")
+            part = f"[^/]{{{least},}}?" if name == _first_name(pattern) else _PARTS[name]
+            pieces.append(f"(?P={name})" if name in seen else f"(?P<{name}>{part})")
             seen.add(name)
     return re.compile("".join(pieces))
 

@@ -12,17 +12,16 @@ from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.readers.frames import FrameSource
 from worldatlas_eval.readers.guard import count_mismatch, invalid, read_json_object
 from worldatlas_eval.readers.npy import StoredArray, archive_keys, is_archive, open_array, read_array
-from worldatlas_eval.readers.sidecars import POSE_KEYS, RolloutFiles
+from worldatlas_eval.readers.sidecars import POSE_KEYS, STRIDE_KEY, RolloutFiles
 from worldatlas_eval.readers.stills import Gif
-from worldatlas_eval.readers.tables import read_table
-from worldatlas_eval.readers.track import Track
+from worldatlas_eval.readers.track import MIN_COVERAGE, Track
+from worldatlas_eval.readers.trajectories import ROTATION_TOLERANCE, read_trajectory
 
 _INDEX_KEYS = ("frame_indices", "inds")
-# float16 and short text leave about 1e-3. Anything worse is a scale, a shear or the wrong layout.
-ROTATION_TOLERANCE = 0.01
 # float32 leaves less than this, and is used as it is stored.
 ROUNDING_TOLERANCE = 1e-5
 MAX_SUSPECTED_STEP = 16
+MEGASAM_CUT = 1000  # poses in its _droid.npz
 
 
 class UnknownConvention(NotApplicable):
@@ -33,25 +32,26 @@ def read_track(files: RolloutFiles, video: FrameSource, settings: Settings) -> T
     assert files.poses and files.layout
     path = Path(files.poses)
     notes = _quality_notes(Path(files.quality_report)) if files.quality_report else {}
-    times = None
     source: str = files.layout
+    times = None
     if path.suffix in (".npy", ".npz"):
-        poses = _array_poses(path, files, settings)
+        matrices = _array_poses(path, files, settings)
     else:
-        poses, times = _text_poses(path)
-        poses = np.linalg.inv(poses) if settings.pose_convention == "w2c" else poses
+        matrices, times = _text_poses(path, settings)
         source = "kitti" if times is None else "tum"
 
+    tracked = np.flatnonzero(~np.isnan(matrices[:, 0, 0]))
+    notes |= {"poses_lost": len(matrices) - len(tracked)} if len(tracked) < len(matrices) else {}
     if times is not None and not files.frame_indices:
-        rows, frames = _rows_at_times(path, times, video, settings)
+        rows, frames = _rows_at_times(path, times, tracked, video, settings)
     else:
-        rows, frames = np.arange(len(poses)), _frame_numbers(path, files, len(poses), video)
+        rows, frames = tracked, _frame_numbers(path, files, len(matrices), video)[tracked]
     inside = frames < video.frame_count
     if not inside.any():
         raise invalid(path, f"starts at frame {frames[0]}, but {video.path} has {video.frame_count} frames.")
     notes |= {"poses_past_video_end": int(np.sum(~inside))} if not inside.all() else {}
     rows, frames = rows[inside], frames[inside]
-    return Track(poses[rows], frames, source, rows, len(poses), notes=notes)
+    return Track(matrices[rows], frames, source, rows, len(matrices), notes=notes)
 
 
 def _quality_notes(path: Path) -> dict[str, Any]:
@@ -66,10 +66,12 @@ def read_matrices(path: Path, *keys: str) -> Floats:
 
 
 def _stored_poses(stored: StoredArray) -> Floats:
-    if len(stored.shape) != 3 or stored.shape[1:] not in ((4, 4), (3, 4)):
+    # A network's output may still have a batch axis of length 1.
+    is_batch = len(stored.shape) == 4 and 1 in stored.shape[:2]
+    if not (len(stored.shape) == 3 or is_batch) or stored.shape[-2:] not in ((4, 4), (3, 4)):
         raise invalid(stored.path, f"expected poses of shape (N, 4, 4) or (N, 3, 4), not {stored.shape}.")
-    limits.require_within(stored.path, stored.shape[0], limits.POSE_ROWS, "poses")
-    return rigid(stored.path, stored.read())
+    limits.require_within(stored.path, max(stored.shape[:-2]), limits.POSE_ROWS, "poses")
+    return rigid(stored.path, stored.read().reshape(-1, *stored.shape[-2:]))
 
 
 def _array_poses(path: Path, files: RolloutFiles, settings: Settings) -> Floats:
@@ -99,21 +101,16 @@ def _array_poses(path: Path, files: RolloutFiles, settings: Settings) -> Floats:
     return np.linalg.inv(poses) if convention == "w2c" else poses
 
 
-def _text_poses(path: Path) -> tuple[Floats, Floats | None]:
-    """Both formats are camera-to-world by definition. TUM rows have times."""
-    table = read_table(path)
-    limits.require_within(path, len(table), limits.POSE_ROWS, "poses")
-    if table.shape[1] in (12, 16):
-        return rigid(path, table.reshape(len(table), -1, 4)), None
-    if table.shape[1] != 8:
-        raise invalid(path, f"rows have {table.shape[1]} numbers; expected 8 (TUM) or 12 (KITTI).")
-    from scipy.spatial.transform import Rotation
-
-    _require_all(path, (np.abs(table) < 1e30).all(axis=1), "has NaN or infinite values")
-    unit = np.abs(np.linalg.norm(table[:, 4:], axis=1) - 1) <= ROTATION_TOLERANCE
-    _require_all(path, unit, "does not end in a unit quaternion (time tx ty tz qx qy qz qw)")
-    matrices = np.concatenate([Rotation.from_quat(table[:, 4:]).as_matrix(), table[:, 1:4, None]], axis=2)
-    return rigid(path, matrices), table[:, 0]
+def _text_poses(path: Path, settings: Settings) -> tuple[Floats, Floats | None]:
+    """They are camera-to-world by definition. A pose in which the tracker lost the camera stays NaN."""
+    matrices, times = read_trajectory(path)
+    known = np.asarray((np.abs(matrices) < 1e30).all(axis=(1, 2)) & (times is None or np.abs(times) < 1e30))
+    if not known.any():
+        raise invalid(path, "every pose has NaN or infinite values.")
+    poses = rigid(path, np.where(known[:, None, None], matrices, np.eye(4)[: matrices.shape[1]]))
+    poses = np.linalg.inv(poses) if settings.pose_convention == "w2c" else poses
+    poses[~known] = np.nan
+    return poses, times
 
 
 def _require_all(path: Path, good: Any, problem: str) -> None:
@@ -155,14 +152,36 @@ def _frame_numbers(path: Path, files: RolloutFiles, count: int, video: FrameSour
             f"{path} has {count} poses, and {video.path} seems to have {video.frame_count} frames. GIF writers merge "
             "equal frames, and its delays do not say how many. Add --fps, or save it as MP4 or as PNG frames.",
         )
+    if is_archive(path) and STRIDE_KEY in archive_keys(path):
+        return np.arange(count) * _stride(path)
+    _require_a_pose_a_frame(path, files, count, video)
+    return np.arange(count)
+
+
+def _stride(archive: Path) -> int:
+    stride = read_array(archive, STRIDE_KEY).ravel()
+    if len(stride) != 1 or not 1 <= stride[0] <= limits.FRAMES or stride[0] % 1:
+        raise invalid(archive, f"`{STRIDE_KEY}` must be one whole number: the frames from one pose to the next.")
+    return int(stride[0])
+
+
+def _require_a_pose_a_frame(path: Path, files: RolloutFiles, count: int, video: FrameSource) -> None:
+    """Poses of every n-th frame would pass for the video's first moments, in which nothing is forgotten yet."""
     fewer, more = sorted((count, video.frame_count))
-    if fewer > 2 and any(fewer in (more // step, -(-more // step)) for step in range(2, MAX_SUSPECTED_STEP + 1)):
+    steps = {*range(2, MAX_SUSPECTED_STEP + 1), int(video.fps), round(video.fps)} - {0, 1}
+    is_fraction = fewer > 2 and any(fewer in (more // step, -(-more // step)) for step in steps)
+    # The networks that write archives mostly take a sample of the frames, at any step. Only MegaSaM stops early.
+    share = MIN_COVERAGE if is_archive(path) and count != MEGASAM_CUT else 1 / MAX_SUSPECTED_STEP
+    is_sample = files.layout == "loose" and count + 1 < share * video.frame_count
+    if is_fraction or is_sample:
+        each_second = count < video.frame_count and abs(count - video.frame_count / max(int(video.fps), 1)) <= 1
+        hint = " Depth Anything 3 and VGGT's demo take one frame a second unless told otherwise." if each_second else ""
         raise NotApplicable(
             "ambiguous_input",
             f"{path} has {count} poses and {video.path} has {video.frame_count} frames, as if one had been taken at a "
-            "fraction of the other's rate. Give each pose's frame number in frame_indices.npy.",
+            f"fraction of the other's rate.{hint} Estimate a pose for every frame, or give each pose's frame number in "
+            f"{'`frame_indices` in the archive' if is_archive(path) else 'frame_indices.npy'}.",
         )
-    return np.arange(count)
 
 
 def read_frame_numbers(path: Path, rows_path: Path, count: int) -> Ints:
@@ -182,12 +201,18 @@ def read_frame_numbers(path: Path, rows_path: Path, count: int) -> Ints:
     return numbers.astype(np.int64)
 
 
-def _rows_at_times(path: Path, times: Floats, video: FrameSource, settings: Settings) -> tuple[Ints, Ints]:
-    """The row nearest to each frame that has one, and those frames' numbers."""
-    _require_all(path, np.diff(times, prepend=-np.inf) >= 0, "has a time before that of the pose above it")
+def _rows_at_times(
+    path: Path, times: Floats, tracked: Ints, video: FrameSource, settings: Settings
+) -> tuple[Ints, Ints]:
+    """Of the `tracked` rows, the one nearest to each frame that has one, and those frames' numbers."""
+    timed = np.flatnonzero(np.abs(times) < 1e30)
+    in_order = np.ones(len(times), bool)
+    in_order[timed[1:]] = np.diff(times[timed]) >= 0
+    _require_all(path, in_order, "has a time before that of the pose above it")
     unit = settings.trajectory_time
     if unit is None and len(times) == video.frame_count:
-        return np.arange(len(times)), np.arange(len(times))
+        return tracked, tracked
+    start, times = times[timed[0]], times[tracked]
     duration = video.frame_count / video.fps
     if unit is None and times[-1] - times[0] > max(100 * duration, 2 * video.frame_count):
         raise NotApplicable(
@@ -203,11 +228,11 @@ def _rows_at_times(path: Path, times: Floats, video: FrameSource, settings: Sett
             )
         unit = "frames"
     # Clock times, as in the TUM data sets, count from the first pose.
-    seconds = times - times[0] if times[0] >= duration else times
+    seconds = times - start if start >= duration else times
     positions = times if unit == "frames" else seconds * video.fps
     frames = np.rint(np.clip(positions, -1, 2**53)).astype(np.int64)
     nearest_first = np.lexsort((np.abs(positions - frames), frames))
     rows = nearest_first[np.unique(frames[nearest_first], return_index=True)[1]]
     if not len(rows := rows[frames[rows] >= 0]):
         raise invalid(path, "all its times are negative.")
-    return rows, frames[rows]
+    return tracked[rows], frames[rows]

@@ -32,8 +32,10 @@ _LOOSE_POSES = (
     *("_poses.npz", "_trajectory.npz", "_camera.npz", "_cameras.npz"),
     *("_poses.txt", "_trajectory.txt", "_traj.txt", "_tum.txt", "_poses_tum.txt", ".tum"),
     *("_kitti.txt", "_poses_kitti.txt", ".kitti", "_poses.csv", "_trajectory.csv"),
-    *("_droid.npz", "_sgd_cvd_hr.npz"),  # MegaSaM's
+    *("_sgd_cvd_hr.npz", "_droid.npz"),  # MegaSaM's refined result, then its first
 )
+# These are as often the latents, or something else, as poses.
+_UNSURE_ARCHIVES = ("_predictions.npz", "_results.npz", ".npz")
 _VIPE_NAMES = {
     "poses": ("pose", ".npz"),
     "intrinsics": ("intrinsics", ".npz"),
@@ -42,13 +44,15 @@ _VIPE_NAMES = {
 }
 # The names of poses in an archive, and their convention if the name tells it.
 POSE_KEYS = {
-    **dict.fromkeys(("c2w", "poses_c2w", "cam_c2w"), "c2w"),
+    **dict.fromkeys(("c2w", "poses_c2w", "cam_c2w", "camera_poses", "extrinsics_c2w"), "c2w"),
     **dict.fromkeys(("w2c", "poses_w2c", "cam_w2c"), "w2c"),
     **dict.fromkeys(("poses", "extrinsics", "extrinsic", "data", "arr_0")),
 }
 _COMMANDED_POSES = ("_commanded_poses.npy", "_commanded_poses.json", "_commanded_poses.txt")
 _MIND_ACTIONS = "action.json"
-DEPTH_KEYS = ("depths", "depth")
+DEPTH_KEYS = ("depths", "depth", "depth_z")
+STRIDE_KEY = "stride"  # WBench's: the frames from one pose to the next
+_WORLDMEM_COLUMNS = 5  # of its `poses`: a position, a pitch and a yaw that the game was told, which are no track
 _ROW_OF_NUMBERS = re.compile(r"^\W*(?:[-+.\d][-+.\deE]*[ \t,;]+){7}[-+.\d]", re.MULTILINE)
 
 
@@ -153,7 +157,8 @@ class SidecarFinder:
         return sorted(found + [name for name in archives if self._is_lone_track(name, stems, ends)])
 
     def _is_lone_track(self, name: str, stems: Collection[str], ends: tuple[str, ...]) -> bool:
-        lone = comparable(name[:-4]) not in stems and not name.endswith(ends) and not name.startswith(".")
+        owners = (comparable(name.removesuffix(end)) for end in _UNSURE_ARCHIVES)
+        lone = not any(map(stems.__contains__, owners)) and not name.endswith(ends) and not name.startswith(".")
         return lone and bool(_pose_keys(f"{self._model_folder}/{name}"))
 
     def _places(self, video: str) -> Iterator[tuple[str, str]]:
@@ -188,9 +193,8 @@ class SidecarFinder:
 
     def _loose(self, folder: str, stem: str) -> dict[str, str | None] | None:
         poses = self._first(folder, *(stem + end for end in _LOOSE_POSES))
-        # <stem>.npz is as often the latents as poses. One that cannot be read is reported as broken poses.
-        if not poses and (archive := self._first(folder, f"{stem}.npz")) and _pose_keys(archive) != []:
-            poses = archive
+        # One that cannot be read is reported as broken poses.
+        poses = poses or next((one for one in self._archives(folder, stem) if _pose_keys(one) != []), None)
         # <stem>.txt is as often the prompt as a trajectory.
         if not poses and (text := self._first(folder, f"{stem}.txt")):
             opening = _opening(text)
@@ -201,6 +205,13 @@ class SidecarFinder:
         if not found["depth"] and poses.endswith(".npz") and set(_pose_keys(poses) or ()) & set(DEPTH_KEYS):
             found["depth"] = poses
         return found | {"poses": poses, "layout": "loose"}
+
+    def _archives(self, folder: str, stem: str) -> Iterator[str]:
+        yield from filter(None, (self._first(folder, stem + end) for end in _UNSURE_ARCHIVES))
+        # WBench keeps a model's poses in megasam/, beside its videos/.
+        for parent in (folder, *([os.path.dirname(folder)] if folder.endswith("/videos") else [])):
+            if self._first(parent, "megasam") and (archive := self._first(f"{parent}/megasam", f"{stem}.npz")):
+                yield archive
 
     def _listing(self, folder: str) -> frozenset[str] | None:
         """None for a folder that may not be listed, which is not an empty one."""
@@ -247,6 +258,8 @@ def _pose_keys(archive: str) -> list[str] | None:
     try:
         keys = archive_keys(path := Path(archive))
         named = [key for key in keys if key in POSE_KEYS and key not in ("data", "arr_0")]
+        if named == ["poses"] and open_array(path, "poses").shape[1:] == (_WORLDMEM_COLUMNS,):
+            return []
         return keys if named or any(_may_be_poses(path, key) for key in keys) else []
     except NotApplicable:
         return None

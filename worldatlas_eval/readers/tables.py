@@ -1,6 +1,7 @@
 """Text files of numbers: trajectories and clouds."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,34 @@ from worldatlas_eval.core import limits
 from worldatlas_eval.core.arrays import Floats
 from worldatlas_eval.readers.guard import invalid, reading
 
+# RealEstate10K's rows: a time, four intrinsics, two zeros and a 3 x 4 pose.
+REALESTATE_COLUMNS = 19
 _SEPARATORS = str.maketrans(",;\"'", "    ")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _AXIS_NAME = re.compile(r"(?:[a-z]?|\w+[_.])([xyzw])", re.IGNORECASE)
-# RealEstate10K's rows: a time, four intrinsics, two zeros and a 3 x 4 pose.
-REALESTATE_COLUMNS = 19
+# Such as #N/A, #DIV/0! and #NAME?, in any language, and the #### of a narrow column. They would pass for comments.
+_SPREADSHEET_ERROR = re.compile(
+    r"(?<![^\s,;\"'])#(N/[ADVB]|NV|[¡¿]?[A-ZÀ-Ü/0_]{3,12}[!?]|#{2,}(?=[,;\t]))(?![^\s,;\"'])"
+)
+_UNIT = re.compile(r"\s*(\[[^\]]{0,20}\]|\([^)]{0,20}\))")
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    values: Floats  # an empty cell is NaN
+    names: list[str] | None  # of the columns, in lower case, if a heading has one for each
+    headings: dict[int, str]  # the lines above the first row, by their numbers
+
+    def in_usual_order(self) -> Floats:
+        """The values, for a reader that goes by the columns' places."""
+        for number, heading in self.headings.items():
+            names = heading.replace("#", " ").translate(_SEPARATORS).split()
+            axes = "".join(found[1].lower() for name in names if (found := _AXIS_NAME.fullmatch(name)))
+            if (len(axes) == 3 and sorted(axes) == list("xyz") != list(axes)) or (len(axes) == 7 and axes != "xyzxyzw"):
+                problem = f"line {number} names its columns in another order than x y z (and then qx qy qz qw)."
+                raise invalid(self.path, problem)
+        return self.values
 
 
 def first_row_width(text: str) -> int:
@@ -23,37 +47,65 @@ def first_row_width(text: str) -> int:
 
 
 def read_table(path: Path, max_bytes: int = limits.SIDECAR_TEXT_BYTES) -> Floats:
+    return read_named_table(path, max_bytes).in_usual_order()
+
+
+def read_named_table(path: Path, max_bytes: int = limits.SIDECAR_TEXT_BYTES) -> Table:
     """Rows of numbers. Blank lines, # comments and headings above the first row are passed over."""
     with reading(path, "UTF-8 text", max_bytes):
         text = path.read_text("utf-8-sig")
     values: list[float] = []
-    width = 0
+    headings: dict[int, str] = {}
+    width = least_width = 0
     for number, line in enumerate(text.splitlines(), 1):
-        if "," in line and re.search(r"\d,\d+[\s;]+[-+]?\d+,\d", line):
-            raise invalid(path, f"line {number} has decimal commas. Write numbers with a point.")
-        cells = line.partition("#")[0].translate(_SEPARATORS).split()
-        # A damaged first row must not pass for a heading: every later row would move up a frame.
-        if not width and (not cells or 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) < len(cells)):
-            _require_usual_order(path, number, line)
+        _require_plain_numbers(path, number, line)
+        cells = _cells(line.partition("#")[0])
+        if not width and _is_heading(cells):
+            headings[number] = line
             continue
-        if not cells or (
-            not width and len(cells) >= 8 and cells == list(map(str, range(len(cells))))
-        ):  # pandas' heading
+        if not any(cells):
             continue
-        width = width or len(cells)
-        if len(cells) != width:
-            raise invalid(path, f"line {number} has {len(cells)} values, and the lines above it have {width}.")
+        # Spreadsheets add empty cells to the end of a row, or leave them out.
+        filled = max(place for place, cell in enumerate(cells, 1) if cell)
+        if not width:
+            width, least_width = len(cells), filled
+        if filled > width or len(cells) < least_width:
+            raise invalid(path, f"line {number} has {filled} values, and the lines above it have {least_width}.")
         try:
-            values += map(float, cells)
+            values += (float(cell or "nan") for cell in (cells + [""] * width)[:width])
         except ValueError as error:
             raise invalid(path, f"line {number}: {str(error)[:80]}.") from error
     if not values:
         raise invalid(path, "has no rows of numbers.")
-    return np.array(values).reshape(-1, width)
+    table = np.array(values).reshape(-1, width)
+    used = np.flatnonzero(~np.isnan(table).all(axis=0))
+    return Table(path, table[:, used], _names(headings, width, used.tolist()), headings)
 
 
-def _require_usual_order(path: Path, number: int, heading: str) -> None:
-    names = heading.replace("#", " ").translate(_SEPARATORS).split()
-    axes = "".join(found[1].lower() for name in names if (found := _AXIS_NAME.fullmatch(name)))
-    if (len(axes) == 3 and sorted(axes) == list("xyz") != list(axes)) or (len(axes) == 7 and axes != "xyzxyzw"):
-        raise invalid(path, f"line {number} names its columns in another order than x y z (and then qx qy qz qw).")
+def _require_plain_numbers(path: Path, number: int, line: str) -> None:
+    if "," in line and re.search(r"\d,\d+[\s;]+[-+]?\d+,\d", line):
+        raise invalid(path, f"line {number} has decimal commas. Write numbers with a point.")
+    if "#" in line and (error := _SPREADSHEET_ERROR.search(line)) and error.start() == line.index("#"):
+        raise invalid(path, f"line {number} has the spreadsheet error {error[0]}. Mend the cell, or write nan in it.")
+
+
+def _cells(line: str) -> list[str]:
+    """Only commas and semicolons can set off an empty cell."""
+    fields = re.split(r"[,;]", line.replace('"', " ").replace("'", " "))
+    return [cell for field in fields for cell in field.split() or [""]]
+
+
+def _is_heading(cells: list[str]) -> bool:
+    """A damaged first row must not pass for one: every later row would move up a frame."""
+    filled = list(filter(None, cells))
+    numbered_by_pandas = len(filled) >= 8 and filled == list(map(str, range(len(filled))))
+    return not filled or numbered_by_pandas or 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in filled) < len(filled)
+
+
+def _names(headings: dict[int, str], width: int, used: list[int]) -> list[str] | None:
+    for heading in reversed(headings.values()):
+        plain = _UNIT.sub("", heading.lower()).lstrip("#% ")
+        for names in (re.split(r"[,;\t]", plain), plain.translate(_SEPARATORS).split()):
+            if used and used[-1] < len(names) and any(names) and not any(name.strip() for name in names[width:]):
+                return [names[place].strip(" \"'") for place in used]
+    return None
