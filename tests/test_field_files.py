@@ -179,7 +179,7 @@ def test_named_columns_in_any_order(rendered, tmp_path, names):
     poses = np.load(sidecars(source := rendered("square_loop")) / "poses_c2w.npy")
     video, table = shutil.copy(source, tmp_path / "x.mp4"), tum_columns(poses).set_axis(names.split(), axis=1)
     for seed in range(4):
-        shuffled = table.assign(score=0.5).sample(frac=1, axis=1, random_state=seed)
+        shuffled = table.assign(score=0.5, file="a.png").sample(frac=1, axis=1, random_state=seed)
         shuffled.to_csv(tmp_path / "x_trajectory.csv", index=seed % 2 == 1, sep=",,;\t"[seed])
         np.testing.assert_allclose(wa.analyze_memory_rollout(video).track.poses, poses, atol=1e-5)
 

@@ -32,8 +32,7 @@ class Table:
     def in_usual_order(self) -> Floats:
         """The values, for a reader that goes by the columns' places."""
         for number, heading in self.headings.items():
-            names = heading.replace("#", " ").translate(_SEPARATORS).split()
-            axes = "".join(found[1].lower() for name in names if (found := _AXIS_NAME.fullmatch(name)))
+            axes = _axes(heading)
             if (len(axes) == 3 and sorted(axes) == list("xyz") != list(axes)) or (len(axes) == 7 and axes != "xyzxyzw"):
                 problem = f"line {number} names its columns in another order than x y z (and then qx qy qz qw)."
                 raise invalid(self.path, problem)
@@ -57,6 +56,7 @@ def read_named_table(path: Path, max_bytes: int = limits.SIDECAR_TEXT_BYTES) -> 
     values: list[float] = []
     headings: dict[int, str] = {}
     width = least_width = 0
+    worded: list[int] = []
     for number, line in enumerate(text.splitlines(), 1):
         _require_plain_numbers(path, number, line)
         cells = _cells(line.partition("#")[0])
@@ -69,10 +69,14 @@ def read_named_table(path: Path, max_bytes: int = limits.SIDECAR_TEXT_BYTES) -> 
         filled = max(place for place, cell in enumerate(cells, 1) if cell)
         if not width:
             width, least_width = len(cells), filled
+            worded = _worded_columns(cells, headings)
         if filled > width or len(cells) < least_width:
             raise invalid(path, f"line {number} has {filled} values, and the lines above it have {least_width}.")
+        cells = (cells + [""] * width)[:width]
+        for place in worded:
+            cells[place] = ""
         try:
-            values += (float(cell or "nan") for cell in (cells + [""] * width)[:width])
+            values += (float(cell or "nan") for cell in cells)
         except ValueError as error:
             raise invalid(path, f"line {number}: {str(error)[:80]}.") from error
     if not values:
@@ -102,8 +106,25 @@ def _is_heading(cells: list[str]) -> bool:
     return not filled or numbered_by_pandas or 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in filled) < len(filled)
 
 
+def _worded_columns(first_row: list[str], headings: dict[int, str]) -> list[int]:
+    """Those of text, such as a file name, under a heading that names no axis or time. They are passed over."""
+    filled = [(place, cell) for place, cell in enumerate(first_row) if cell]
+    names = _names(headings, len(first_row), [place for place, _ in filled]) or []
+    return [
+        place
+        for (place, cell), name in zip(filled, names, strict=False)
+        if not _NUMBER.fullmatch(cell) and not _axes(name) and not re.match(r"ts?$|time|stamp|sec|frame", name)
+    ]
+
+
+def _axes(heading: str) -> str:
+    names = _UNIT.sub("", heading).replace("#", " ").translate(_SEPARATORS).split()
+    return "".join(found[1].lower() for name in names if (found := _AXIS_NAME.fullmatch(name)))
+
+
 def _names(headings: dict[int, str], width: int, used: list[int]) -> list[str] | None:
-    for heading in reversed(headings.values()):
+    """From the heading that has most names of axes: another may be a title, or give the units."""
+    for heading in sorted(headings.values(), key=lambda line: -len(_axes(line))):
         plain = _UNIT.sub("", heading.lower()).lstrip("#% ")
         for names in (re.split(r"[,;\t]", plain), plain.translate(_SEPARATORS).split()):
             if used and used[-1] < len(names) and any(names) and not any(name.strip() for name in names[width:]):

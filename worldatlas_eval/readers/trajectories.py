@@ -43,6 +43,9 @@ def _by_name(table: Table) -> Floats | None:
         return [place for place, name in enumerate(table.names or ()) if re.fullmatch(pattern, name[:100])]
 
     found = [columns(_POSITION + axis) for axis in "xyz"] + [columns(_QUATERNION + axis) for axis in "xyzw"]
+    if sum(not places for places in found) == 1:
+        lacking = ("x", "y", "z", "qx", "qy", "qz", "qw")[found.index([])]
+        raise invalid(table.path, f"its columns are named, and none has numbers for {lacking}.")
     if any(len(places) != 1 for places in found):
         return None
     order = [places[0] for places in found]
