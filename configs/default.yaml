@@ -87,6 +87,7 @@ settings:
 
   # The reference suite
   sampled_frames: 64
+  compare_size: null
 
 # A metric that is not named here keeps its own rule.
 normalization: {}

@@ -20,11 +20,11 @@ import psutil
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.hardware import cpu_has_bfloat16, usable_cores
-from worldatlas_eval.core.registry import metrics_of
+from worldatlas_eval.core.registry import metrics_of, uses_poses
 from worldatlas_eval.synthetic import Rollout, render_all
 
 CLOSED_LOOP = ",".join(
-    name for name, metric in wa.all_metrics().items() if "poses" in metric.needs and not metric.experimental
+    name for name, metric in wa.all_metrics().items() if uses_poses(name) and not metric.experimental
 )
 COMMAND = [sys.executable, "-m", "worldatlas_eval"]
 # These loops retrace their path, so each gives 24 pairs.
@@ -188,13 +188,14 @@ def refresh(options):
                 (sidecars / file.name).hardlink_to(file)
             origin[folder.name, stem] = one.sample_id
         wa.score(source, out=root / "source-out")  # after linking, which changes the files' stamps
-        keys = CacheKeys(wa.load_config(), "auto", OutDir(out)).of(estimated_poses=False)
+        all_keys = CacheKeys(wa.load_config(), "auto", OutDir(out))
         cache = Cache(OutDir(root / "source-out"), "source")
         entries = {one.sample_id: cache.file(one.sample_id).read(Entry) for one in originals}
         for model in find_work(results, Inputs()).models:
             for rollout in model.rollouts:
                 entry = entries[origin[model.name, rollout.sample.sample_id]]
                 identity = identify(rollout.files, rollout.sample, None)
+                keys = all_keys.of(rollout.files).metrics
                 outcomes = entry.current(entry.identity, keys)
                 Cache(OutDir(out), model.name).store(rollout.sample.sample_id, identity, outcomes, keys)
     wa.score(results, out=out, progress=lambda *_: sys.exit(f"The cache is stale. Delete {out} and {results}."))

@@ -12,9 +12,9 @@ import av
 import numpy as np
 
 import worldatlas_eval as wa
-from worldatlas_eval.rollout.evaluate import evaluate
 from worldatlas_eval.rollout.outcome import Request
 from worldatlas_eval.rollout.resources import Resources
+from worldatlas_eval.run.evaluate import evaluate
 
 TINY = {"width": 256, "height": 144, "frames": 61, "fps": 1}
 # Every loop's steps get a whole number of these frames.
@@ -35,8 +35,8 @@ def settings(config="default", **changes):
 
 def outcomes(video, metrics=QUICK, *, config="default", resources=None, estimate_poses=False, sample=None, **changes):
     """Scores in this process, as a worker would."""
-    found = wa.analyze_memory_rollout(video, settings(config, **changes), sample=sample)
-    request = Request(found.files, found.sample, found.settings, tuple(metrics), estimate_poses)
+    found = wa.analyze_memory_rollout(video, settings(config, **changes), sample=sample, estimate_poses=estimate_poses)
+    request = Request(found.files, found.sample, found.settings, tuple(metrics))
     return evaluate(request, resources or Resources("cpu"))
 
 

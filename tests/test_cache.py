@@ -11,11 +11,12 @@ from support import CONSISTENCY, FIDELITY, GATE, PROBE, QUICK, RENDERING, SCENE,
 import worldatlas_eval as wa
 from worldatlas_eval.core.outdir import OutDir
 from worldatlas_eval.readers import npy
+from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.rollout import identity
-from worldatlas_eval.rollout.evaluate import evaluate
 from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.run import cache
 from worldatlas_eval.run.cache_keys import CacheKeys
+from worldatlas_eval.run.evaluate import evaluate
 from worldatlas_eval.run.pool import Pool
 
 SMALL = {"width": 96, "height": 54, "frames": 21}
@@ -118,7 +119,9 @@ def test_weights_precision_and_revision_are_in_the_key(tmp_path, out, monkeypatc
     (tmp_path / "c.yaml").write_text("settings: {dino_weights: w}")
 
     def keys(precision="auto"):
-        return CacheKeys(wa.load_config(tmp_path / "c.yaml"), precision, OutDir(out)).of(False)
+        return (
+            CacheKeys(wa.load_config(tmp_path / "c.yaml"), precision, OutDir(out)).of(RolloutFiles("video", "")).metrics
+        )
 
     def differing(other):
         return {name for name in first if first[name] != other[name]}

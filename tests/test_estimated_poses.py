@@ -85,7 +85,7 @@ def test_estimated_scores_are_experimental_cached_and_yield_to_a_sidecar(place, 
     assert ([row.model for row in board.models], [row.model for row in board.provisional]) == (["posed"], ["bare"])
     assert run.summaries["bare"].gate_rate is None
 
-    (track,) = (out / ".cache" / "tracks").iterdir()
+    (track,) = (out / ".cache" / "inputs" / "pose_estimate").iterdir()
     content = track.read_bytes()
     shutil.rmtree(out / ".cache" / "rollouts")
     track.write_bytes(content[:-9])

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 
 import cv2
 import msgspec
@@ -31,7 +31,7 @@ from support import (
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.loops import CAMERA_PATHS
-from worldatlas_eval.core.registry import metrics_of, settings_keys
+from worldatlas_eval.core.registry import metrics_of
 from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.readers.frames import ArrayVideo
 from worldatlas_eval.readers.track import Track
@@ -62,9 +62,9 @@ class Thumbnails(Resources):
     def model(self, network, settings):
         pass
 
-    def features(self, network, settings, frame_of, items):
+    def features(self, network, model, prepared, items):
         self.embedded += len(items)
-        return thumbnails(network.prepare(frame_of(item), settings) for item in items)
+        return thumbnails(map(prepared, items))
 
 
 def assert_agrees(found, expected):
@@ -210,24 +210,11 @@ def test_a_half_life_that_rounding_would_change_is_not_given(rendered, monkeypat
     assert "rounding alone" in under(0.035).reason.message
 
 
-def test_a_metric_reads_only_the_settings_that_its_cache_key_covers(rendered):
-    class Watched:
-        def __init__(self):
-            self.read, self._settings = set(), settings()
-
-        def __getattr__(self, key):
-            self.read.add(key)
-            return getattr(self._settings, key)
-
-    for metric in metrics_of("memory_loop").values():
-        watched = Watched()
-        rollout = wa.analyze_memory_rollout(
-            rendered("dolly_loop", "fades", half_life_seconds=40), resources=Thumbnails()
-        )
-        rollout.settings = watched
-        with suppress(wa.NotApplicable):
-            metric.compute(rollout, watched)
-        assert watched.read - {"dino_weights"} <= set(settings_keys(metric)), metric.name
+@pytest.mark.parametrize("config", ["default", "worldatlas"])
+def test_every_metric_reads_only_what_it_declares(rendered, config):
+    video, names = rendered("dolly_loop", "fades", half_life_seconds=40), metrics_of("memory_loop")
+    found = outcomes(video, names, config=config, resources=Thumbnails(), texture_model=None)
+    assert {name: outcome.reason.code for name, outcome in found.items() if outcome.transient} == {}
 
 
 def test_a_bug_in_one_metric_leaves_the_others(rendered, monkeypatch):

@@ -22,7 +22,7 @@ PHOTOS = [skimage.data.coffee(), skimage.data.chelsea(), skimage.data.rocket()[:
 
 
 def embedded(resources, photos):
-    return resources.features(DINO, settings(), lambda photo: photo, photos)
+    return resources.features(DINO, resources.model(DINO, settings()), lambda photo: DINO.prepare(photo, None), photos)
 
 
 def similarities(embeddings):
@@ -164,7 +164,7 @@ def test_empty_features_are_a_failure_and_no_score(rendered, value):
         def model(self, network, settings):
             pass
 
-        def features(self, network, settings, frame_of, items):
+        def features(self, network, model, prepared, items):
             return [np.full(768, value)] * len(items)
 
     outcome = one(rendered(), CONSISTENCY, resources=Broken())

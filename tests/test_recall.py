@@ -1,30 +1,26 @@
 """Recall against rendered truth, with and without what real video does to a picture."""
 
+import json
 import shutil
 
 import cv2
+import msgspec
 import numpy as np
 import pytest
 from support import ALIGNED, RECALL, cli, decode, details, encode, lines, one, raw
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.loops import CAMERA_PATHS
-from worldatlas_eval.core.sample import Sample
 from worldatlas_eval.imaging.alignment import Visit, compare_visits
 from worldatlas_eval.imaging.overlays import Scenery
-from worldatlas_eval.readers.frames import ArrayVideo
-from worldatlas_eval.readers.sidecars import RolloutFiles
-from worldatlas_eval.rollout.evaluate import evaluate
-from worldatlas_eval.rollout.outcome import Request
-from worldatlas_eval.rollout.resources import Resources
 
 FLAWS = {"motion_blur": 0.02, "exposure_stops": 1, "warping": 0.004, "drift_degrees": 4, "position_noise": 0.01}
 
 
 def recall_of(pictures, fps=1):
     """Of a bare video that is held in memory."""
-    request = Request(RolloutFiles("frames", ""), Sample(sample_id="x"), wa.load_config().settings, (RECALL,))
-    return evaluate(request, Resources("cpu"), ArrayVideo(pictures, fps))[RECALL]
+    found = wa.Scorer(RECALL, threads=1).score(np.asarray(pictures), fps).metrics[RECALL]
+    return msgspec.structs.replace(found, details=json.dumps(found.details))
 
 
 @pytest.mark.parametrize("loop", CAMERA_PATHS)

@@ -5,10 +5,14 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from skimage import metrics as skimage_metrics
-from support import EVEN, RECALL, cli, decode, encode
+from support import EVEN, RECALL, cli, decode, details, encode, outcomes
 
 import worldatlas_eval as wa
+from worldatlas_eval.core.sample import Sample
+from worldatlas_eval.readers.sidecars import RolloutFiles
+from worldatlas_eval.readers.video import Video
 
 
 @pytest.fixture
@@ -27,6 +31,22 @@ def scored(tmp_path, out):
             tmp_path / "model", suite="reference", reference=tmp_path / "truth", out=out, metrics=metrics, **options
         )
         return {name.removeprefix("reference_"): result for name, result in run.records()[0].metrics.items()}
+
+    return score
+
+
+@pytest.fixture
+def measured(tmp_path):
+    def score(made, truth, metrics="psnr", rates=(10, 10), **changes):
+        """As `scored`, in this process."""
+        made, truth = (
+            str(encode(tmp_path / f"{name}.mkv", frames, "ffv1", "bgr0", fps=fps))
+            for name, frames, fps in zip(("made", "truth"), (made, truth), rates, strict=True)
+        )
+        files = RolloutFiles(made, str(tmp_path), reference=RolloutFiles(truth, str(tmp_path)))
+        names = [f"reference_{name}" for name in metrics.split(",")]
+        found = outcomes(files, names, sample=Sample(sample_id="x", suite="reference"), **changes)
+        return {name.removeprefix("reference_"): replace(one, details=details(one)) for name, one in found.items()}
 
     return score
 
@@ -82,7 +102,8 @@ def test_dino_is_the_cosine_of_the_class_tokens(clips, scored, fp32):
     from worldatlas_eval.networks.dino import DINO
 
     made, truth = (frames[40:42] for frames in clips)
-    features = np.array(fp32.features(DINO, wa.load_config().settings, lambda frame: frame, made + truth))
+    model = fp32.model(DINO, wa.load_config().settings)
+    features = np.array(fp32.features(DINO, model, lambda frame: DINO.prepare(frame, None), made + truth))
     features /= np.linalg.norm(features, axis=1, keepdims=True)
     assert scored(made, truth, "dino", precision="fp32")["dino"].raw == pytest.approx(
         (features[:2] * features[2:]).sum() / 2, abs=1e-5
@@ -100,7 +121,7 @@ def test_revisits_alone_show_the_forgetting_and_the_aligned_measure_forgives_a_s
     )
 
 
-def test_frames_are_paired_by_time(clips, scored):
+def test_frames_are_paired_by_time(clips, measured):
     truth, noise = clips[1][:41], clips[0][50:55]
     for made, options in (
         (truth[::2], {"rates": (5, 10)}),
@@ -111,19 +132,64 @@ def test_frames_are_paired_by_time(clips, scored):
         (truth[4:], {"context_frames": 5}),
         (truth[3:], {}),
     ):
-        assert scored(made, truth, **options)["psnr"].raw == 100
-    assert scored(truth, truth[::2], rates=(10, 5))["psnr"].details["matched_by"] == "time"
-    assert scored(truth[:1] * 3, truth, rates=(1, 20))["psnr"].reason.code == "too_few_frames"
-    assert scored(noise + truth[5:-2], truth, context_frames=5)["psnr"].reason.code == "ambiguous_input"
-    assert scored(truth[:20], truth)["psnr"].reason.code == "short_video"
+        assert measured(made, truth, **options)["psnr"].raw == 100
+    assert measured(truth, truth[::2], rates=(10, 5))["psnr"].details["matched_by"] == "time"
+    assert measured(truth[:1] * 3, truth, rates=(1, 20))["psnr"].reason.code == "too_few_frames"
+    assert measured(noise + truth[5:-2], truth, context_frames=5)["psnr"].reason.code == "ambiguous_input"
+    assert measured(truth[:20], truth)["psnr"].reason.code == "short_video"
     for made in (truth, truth[:-3]):
-        assert "--fps 10" in scored(made, truth, rates=(16, 10))["psnr"].reason.message
-    assert scored(truth, truth, rates=(16, 10), fps=10)["psnr"].raw == 100
+        assert "--fps 10" in measured(made, truth, rates=(16, 10))["psnr"].reason.message
+    assert measured(truth, truth, rates=(16, 10), fps=10)["psnr"].raw == 100
 
 
-def test_another_size_is_resized_and_recorded(clips, scored):
+def test_only_frames_of_the_same_moment_are_compared(clips, measured):
+    truth = clips[1][:37]
+    assert measured(truth, truth[::3], rates=(24, 8))["psnr"].raw == 100
+    found = measured(truth[::2], truth[::3], rates=(12, 8))["psnr"]
+    assert (found.raw, found.details["frames_compared"]) == (100, 7)
+
+
+def test_the_given_first_frame_counts_no_more_at_a_lower_rate(clips, measured):
+    truth = [np.full((32, 32, 3), 100, np.uint8)] * 13
+    made = truth[:1] + [frame + 10 for frame in truth[1:]]
+    expected = (100 + 12 * 20 * np.log10(255 / 10)) / 13
+    assert [measured(made[::step], truth, rates=(12 // step, 12))["psnr"].raw for step in (1, 3)] == pytest.approx(
+        [expected] * 2
+    )
+
+
+def test_one_models_crop_does_not_hold_for_the_reference(clips, measured):
+    made, truth = clips[1][:3], clips[1][:3]
+    made = [np.hstack([frame[:, :128], other[:, 128:]]) for frame, other in zip(made, clips[0][50:], strict=False)]
+    plain, cropped = (measured(made, truth, "aligned", crop=crop)["aligned"].raw for crop in (None, (0, 0, 0.5, 0)))
+    assert plain == cropped < 0.7
+
+
+def test_a_stated_size_crops_the_middle_and_resizes_as_torch_does_without_antialiasing(clips, measured):
+    from torch.nn.functional import interpolate
+
+    made, truth = clips[0][50:53], clips[1][50:53]
+    small = [interpolate(tensor(one)[..., 56:200], (64, 64), mode="bilinear").numpy() for one in (made, truth)]
+    expected = np.mean([skimage_metrics.peak_signal_noise_ratio(*pair) for pair in zip(*small, strict=True)])
+    found = measured(made, truth, compare_size=(64, 64))["psnr"]
+    assert (found.raw, found.details["size"]) == (pytest.approx(expected, abs=0.02), [64, 64])
+
+
+def test_every_measure_shares_one_pass_over_the_rollout(clips, measured, monkeypatch):
+    passes, play = [], Video.play
+
+    def counted(video, numbers, *rest):
+        passes.extend([len(numbers)] * (video.path.stem == "made" and list(numbers) != [0]))
+        play(video, numbers, *rest)
+
+    monkeypatch.setattr(Video, "play", counted)
+    assert all(one.raw for one in measured(clips[1][:9], clips[1][:9], "psnr,ssim,aligned").values())
+    assert passes == [9]
+
+
+def test_another_size_is_resized_and_recorded(clips, measured):
     truth = clips[1][:4]
-    found = scored([frame.repeat(2, 0).repeat(2, 1) for frame in truth], truth)["psnr"]
+    found = measured([frame.repeat(2, 0).repeat(2, 1) for frame in truth], truth)["psnr"]
     assert (found.raw, found.details["resized_from"], found.details["size"]) == (100, [512, 288], [256, 144])
 
 

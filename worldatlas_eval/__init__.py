@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from worldatlas_eval.checks.audit import verify_audit as verify_audit
     from worldatlas_eval.checks.inputs import check as check
     from worldatlas_eval.core.config import load_config as load_config
+    from worldatlas_eval.core.inputs import Estimator as Estimator
+    from worldatlas_eval.core.inputs import Input as Input
     from worldatlas_eval.core.metric import Score as Score
     from worldatlas_eval.core.network import Network as Network
     from worldatlas_eval.core.network import Weights as Weights
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from worldatlas_eval.core.suite import Gate as Gate
     from worldatlas_eval.core.suite import Suite as Suite
     from worldatlas_eval.geometry.clouds import score_point_cloud_memory as score_point_cloud_memory
+    from worldatlas_eval.inputs.streams import StreamFrame as StreamFrame
+    from worldatlas_eval.inputs.streams import StreamingMetric as StreamingMetric
     from worldatlas_eval.kit.prepare import prepare as prepare
     from worldatlas_eval.pages.build import report as report
     from worldatlas_eval.results.audit import audit as audit
@@ -29,18 +33,24 @@ if TYPE_CHECKING:
     from worldatlas_eval.results.leaderboard import leaderboard as leaderboard
     from worldatlas_eval.results.store import read_scores as read_scores
     from worldatlas_eval.results.store import read_summary as read_summary
+    from worldatlas_eval.rollout.analysis import RolloutAnalysis as RolloutAnalysis
     from worldatlas_eval.run.score import score as score
     from worldatlas_eval.scorer.scorer import Scorer as Scorer
     from worldatlas_eval.suites.memory_loop.analysis import analyze_memory_rollout as analyze_memory_rollout
 
 # Imported on first use, so that `wa-eval --help` answers at once.
 _MODULES = {
+    "Estimator": "core.inputs",
     "Gate": "core.suite",
+    "Input": "core.inputs",
     "Network": "core.network",
     "Normalization": "core.normalization",
+    "RolloutAnalysis": "rollout.analysis",
     "Score": "core.metric",
     "Scorer": "scorer.scorer",
     "Settings": "core.settings",
+    "StreamFrame": "inputs.streams",
+    "StreamingMetric": "inputs.streams",
     "Suite": "core.suite",
     "Weights": "core.network",
     "all_metrics": "core.registry",

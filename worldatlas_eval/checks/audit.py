@@ -60,7 +60,7 @@ def verify_audit(
         places = Places(made.vipe_results, made.commands_folder, made.reference_folder)
         files = SidecarFinder(made.results_folder, places).files_of(side.video_path or "", samples[sample_id])
         names = tuple(metric.name for metric in select_metrics(sides, audit.suite))
-        request = Request(files, samples[sample_id], stored_settings(made.settings), names, side.estimated_poses)
+        request = Request(files, samples[sample_id], stored_settings(made.settings, side.estimated_poses), names)
         jobs["fp32" if made.precision == "fp32" else "auto"].append(Job(model, request))
 
     drifts = []

@@ -11,7 +11,7 @@ from worldatlas_eval.core.metric import Metric
 from worldatlas_eval.core.problems import Problem, any_failure, problems_of
 from worldatlas_eval.core.progress import Progress, reported
 from worldatlas_eval.core.records import FORMAT, Reason
-from worldatlas_eval.core.registry import all_networks, select_metrics
+from worldatlas_eval.core.registry import all_networks, networks_of, select_metrics
 from worldatlas_eval.core.sample import DEFAULT_SUITE
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.networks.weights import local_weights, named_file
@@ -75,6 +75,7 @@ def check(
     options = PoolOptions("cpu", workers=workers)
     settings = with_options(
         load_config(config),
+        estimate_poses=estimate_poses,
         dino_weights=dino_weights,
         texture_weights=texture_weights,
         fps=fps,
@@ -100,7 +101,7 @@ def check(
     models = work.models
     weight_notices, without_weights = _weights(selected, settings)
     jobs = [
-        Job(one.name, Request(rollout.files, rollout.sample, settings, names, estimate_poses, check_only=True))
+        Job(one.name, Request(rollout.files, rollout.sample, settings, names, check_only=True))
         for one in models
         for rollout in one.rollouts
         if rollout.files
@@ -133,7 +134,7 @@ def _weights(metrics: list[Metric], settings: Settings) -> tuple[list[str], dict
     notices = []
     reasons: dict[str, Reason] = {}
     for name, network in all_networks().items():
-        users = [metric.name for metric in metrics if name in metric.networks_under(settings)]
+        users = [metric.name for metric in metrics if name in networks_of(metric, settings)]
         try:
             if (
                 users

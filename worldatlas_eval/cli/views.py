@@ -16,7 +16,15 @@ from worldatlas_eval.core.errors import ReasonCode, UsageError, unknown_name
 from worldatlas_eval.core.numbers import number
 from worldatlas_eval.core.outdir import AUDIT_FILE, DEFAULT_OUT
 from worldatlas_eval.core.reasons import HARMLESS, REASONS, SELF_EVIDENT
-from worldatlas_eval.core.registry import all_networks, all_suites, metrics_of, suite_named, title_of
+from worldatlas_eval.core.registry import (
+    all_networks,
+    all_suites,
+    dependencies,
+    metrics_of,
+    networks_of,
+    suite_named,
+    title_of,
+)
 from worldatlas_eval.core.words import count, some
 from worldatlas_eval.results import tables
 from worldatlas_eval.results.overview import overview
@@ -83,9 +91,10 @@ def show_metrics() -> None:
         say(f"Suite {suite}")
         for metric in metrics_of(suite).values():
             backends = " or ".join(dict.fromkeys(metric.backend_under(settings) for settings in configs))
-            networks = [all_networks()[name].title for name in metric.networks_under(load_config().settings)]
+            networks = [all_networks()[name].title for name in networks_of(metric, load_config().settings)]
             say(f"{metric.name}  {'experimental' if metric.experimental else 'official'}", "bold")
-            say(f"  {metric.description}\n  Backend: {backends}. Needs: {', '.join([*metric.needs, *networks])}.")
+            needs = ", ".join([*dependencies(metric).words, *networks])
+            say(f"  {metric.description}\n  Backend: {backends}. Needs: {needs}.")
 
 
 def _show_scores(run: ScoreRun, details: bool) -> None:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
@@ -15,12 +16,13 @@ from worldatlas_eval.core import limits, userfiles
 from worldatlas_eval.core.errors import UsageError, unknown_name
 from worldatlas_eval.core.metric import Metric
 from worldatlas_eval.core.normalization import Normalization
-from worldatlas_eval.core.registry import full_name, settings_type, weights_keys
+from worldatlas_eval.core.registry import all_estimators, all_inputs, full_name, settings_type, weights_keys
 from worldatlas_eval.core.settings import Settings, keys_of, values_of
 from worldatlas_eval.core.worldatlas_config import as_layer
 
 T = TypeVar("T")
 MAX_EXTENDS = 8
+POSE_ESTIMATOR = "odometry"  # the one that --estimate-poses names
 _UNCHANGED = Normalization()
 
 
@@ -51,22 +53,44 @@ def load_config(source: str | Path | Config = "default") -> Config:
             with _prefixed(f"{layer_path}: in normalization"):
                 metric = full_name(name)
             normalization[metric] = _typed(fields, Normalization, layer_path, where)
-    return Config(path.stem, _typed(settings, settings_type(), path, "settings"), normalization)
+    return Config(path.stem, _checked(settings, path), normalization)
 
 
-def with_options(config: Config, **options: Any) -> Config:
+def with_options(config: Config, estimate_poses: bool = False, **options: Any) -> Config:
     """The config with the settings that the command line gives. An option that was not given is None."""
     given = {key: value for key, value in options.items() if value is not None}
     _mapping(given, Path("The options"), "settings", keys_of(settings_type()))
     given |= {key: os.path.abspath(os.path.expanduser(given[key])) for key in given.keys() & set(weights_keys())}
-    settings = _typed(values_of(config.settings) | given, settings_type(), Path("The options"), "settings")
-    return msgspec.structs.replace(config, settings=settings)
+    settings = _checked(values_of(config.settings) | given, Path("The options"))
+    return msgspec.structs.replace(config, settings=_estimating_poses(settings) if estimate_poses else settings)
 
 
-def stored_settings(stored: Mapping[str, Any]) -> Settings:
+def _estimating_poses(settings: Settings) -> Settings:
+    """With our own estimator of poses, unless the settings name another."""
+    named = (all_estimators().get(name) for name in settings.estimators)
+    if any(one and one.of == all_estimators()[POSE_ESTIMATOR].of for one in named):
+        return settings
+    return replace(settings, estimators=(*settings.estimators, POSE_ESTIMATOR))
+
+
+def _checked(values: dict[str, Any], path: Path) -> Settings:
+    settings = _typed(values, settings_type(), path, "settings")
+    by_input: dict[str, str] = {}
+    for name in settings.estimators:
+        if name not in all_estimators():
+            raise UsageError(f"{path}: in estimators: {unknown_name('estimator', name, all_estimators())}")
+        if (made := all_estimators()[name].of) not in all_inputs():
+            raise UsageError(f"The estimator {name}: {unknown_name('input', made, all_inputs())}")
+        if by_input.setdefault(made, name) != name:
+            raise UsageError(f"{path}: in estimators: {by_input[made]} and {name} both estimate the {made}.")
+    return settings
+
+
+def stored_settings(stored: Mapping[str, Any], estimated_poses: bool = False) -> Settings:
     """The settings in a summary or an audit. A key that their release did not have gets the published rule."""
     values = {key: stored.get(key, value) for key, value in values_of(_published_settings()).items()}
-    return _typed(values, settings_type(), Path("stored"), "settings")
+    settings = _typed(values, settings_type(), Path("stored"), "settings")
+    return _estimating_poses(settings) if estimated_poses else settings
 
 
 @cache

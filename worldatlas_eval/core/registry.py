@@ -1,4 +1,4 @@
-"""The suites, metrics and networks: ours, and those that other packages' entry points add."""
+"""The suites, metrics, inputs and networks: ours, and those that other packages' entry points add."""
 
 import importlib
 import pkgutil
@@ -7,20 +7,24 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar
 
+from typing_extensions import Unpack
+
+from worldatlas_eval.core.dependencies import Dependencies, resolve
 from worldatlas_eval.core.errors import UsageError, unknown_name
-from worldatlas_eval.core.metric import Metric, MetricKeywords, Score
+from worldatlas_eval.core.inputs import Estimator, Input, Reader
+from worldatlas_eval.core.metric import Metric, MetricKeywords
 from worldatlas_eval.core.network import Network
 from worldatlas_eval.core.sample import DEFAULT_SUITE
 from worldatlas_eval.core.settings import Settings, combined, keys_of, values_of
 from worldatlas_eval.core.suite import Suite
 
-ENTRY_POINT_GROUPS = ("worldatlas_eval.networks", "worldatlas_eval.suites", "worldatlas_eval.metrics")
+ENTRY_POINT_GROUPS = tuple(f"worldatlas_eval.{kind}" for kind in ("networks", "inputs", "suites", "metrics"))
 
-Entry = TypeVar("Entry", bound=Metric | Network | Suite)
-Compute = TypeVar("Compute", bound=Callable[[Any, Any], Score])
-_REGISTERED: dict[type, dict[str, Any]] = {Metric: {}, Network: {}, Suite: {}}
+Entry = TypeVar("Entry", bound=Metric | Input[Any] | Estimator[Any] | Network | Suite)
+Compute = TypeVar("Compute", bound=Callable[[Any, Any], Any])
+_REGISTERED: dict[type, dict[str, Any]] = {kind: {} for kind in (Metric, Input, Estimator, Network, Suite)}
 
 
 def register(entry: Entry) -> Entry:
@@ -32,13 +36,18 @@ def register(entry: Entry) -> Entry:
 def metric(
     name: str, *, backend: str | Callable[[Any], str], uses_dino: bool = False, **keywords: Unpack[MetricKeywords]
 ) -> Callable[[Compute], Compute]:
-    """Registers the function as a metric. `uses_dino=True` is short for `networks=("dino",)`."""
+    """Registers a function, or a subclass of StreamingMetric, as a metric.
+
+    `uses_dino=True` is short for `networks=("dino",)`.
+    """
     keywords.setdefault("title", name)
     if uses_dino:
         keywords.setdefault("networks", ("dino",))
 
     def registered(compute: Compute) -> Compute:
-        register(Metric(name=name, compute=compute, backend=backend, **keywords))
+        if streams := hasattr(compute, "update"):
+            keywords.setdefault("needs", ("frames",))
+        register(Metric(name=name, compute=compute, streams=streams, backend=backend, **keywords))
         return compute
 
     return registered
@@ -47,9 +56,10 @@ def metric(
 @cache
 def _import_everything() -> None:
     # A network is declared in its folder's __init__.py. The modules beside that import torch.
-    networks, suites = map(importlib.import_module, ("worldatlas_eval.networks", "worldatlas_eval.suites"))
+    networks, *whole = (importlib.import_module(f"worldatlas_eval.{name}") for name in ("networks", "inputs", "suites"))
     modules = [found for found in pkgutil.iter_modules(networks.__path__, f"{networks.__name__}.") if found.ispkg]
-    for module in (*modules, *pkgutil.walk_packages(suites.__path__, f"{suites.__name__}.")):
+    modules += [found for one in whole for found in pkgutil.walk_packages(one.__path__, f"{one.__name__}.")]
+    for module in modules:
         importlib.import_module(module.name)
     installed = entry_points()
     for entry_point in (found for group in ENTRY_POINT_GROUPS for found in installed.select(group=group)):
@@ -68,6 +78,42 @@ def all_metrics() -> dict[str, Metric]:
 def all_networks() -> dict[str, Network]:
     _import_everything()
     return _REGISTERED[Network]
+
+
+def all_inputs() -> dict[str, Input[Any]]:
+    _import_everything()
+    return _REGISTERED[Input]
+
+
+def all_estimators() -> dict[str, Estimator[Any]]:
+    _import_everything()
+    return _REGISTERED[Estimator]
+
+
+def estimators_for(files: object, settings: Settings) -> tuple[str, ...]:
+    """The estimators that the settings name, less those whose input the rollout's files give."""
+
+    def is_given(name: str) -> bool:
+        sidecar = all_inputs()[all_estimators()[name].of].sidecar
+        return bool(sidecar and getattr(files, sidecar))
+
+    return tuple(name for name in settings.estimators if name in all_estimators() and not is_given(name))
+
+
+def estimates_poses(files: object, settings: Settings) -> bool:
+    return any(all_estimators()[name].of == "track" for name in estimators_for(files, settings))
+
+
+@cache
+def dependencies(reader: Reader, estimators: tuple[str, ...] = ()) -> Dependencies:
+    chosen = (all_estimators()[name] for name in estimators)
+    return resolve(reader, all_inputs(), {one.of: one for one in chosen})
+
+
+def networks_of(metric: Metric, settings: Settings, files: object = None) -> tuple[str, ...]:
+    """Those that it runs on a rollout with these files or, without any, on some rollout."""
+    estimators = settings.estimators if files is None else estimators_for(files, settings)
+    return dependencies(metric, estimators).networks(settings)
 
 
 def all_suites() -> dict[str, Suite]:
@@ -128,7 +174,7 @@ def title_of(name: str) -> str:
 
 
 def uses_poses(name: str) -> bool:
-    return name in all_metrics() and "poses" in all_metrics()[name].needs
+    return name in all_metrics() and "poses" in dependencies(all_metrics()[name]).words
 
 
 def shows_raw(name: str) -> bool:
@@ -150,7 +196,8 @@ def weights_keys() -> list[str]:
 @cache
 def settings_type() -> type[Settings]:
     """The class of a config's settings: it has the fields of every registered group."""
-    declared = [one.settings for one in all_suites().values()] + [one.settings for one in all_metrics().values()]
+    readers = (*all_inputs().values(), *all_estimators().values(), *all_metrics().values())
+    declared = [one.settings for one in all_suites().values()] + [one.settings for one in readers]
     groups = (group for group in declared if isinstance(group, type))
     return combined(groups, weights_keys(), __reduce__=lambda self: (_unpickled_settings, (values_of(self),)))
 
@@ -159,9 +206,11 @@ def _unpickled_settings(values: dict[str, Any]) -> Settings:
     return settings_type()(**values)
 
 
-def settings_keys(metric: Metric) -> tuple[str, ...]:
-    """The keys that can change the metric's score."""
-    if metric.settings is None:
-        return tuple(key for key in keys_of(settings_type()) if key not in weights_keys())
-    own = keys_of(metric.settings) if isinstance(metric.settings, type) else metric.settings
-    return tuple(dict.fromkeys((*keys_of(Settings), *own)))
+@cache
+def settings_keys(reader: Reader, estimators: tuple[str, ...] = ()) -> tuple[str, ...]:
+    """The keys that can change what it gives. Weights and estimators count by what they are, not by their names."""
+    keys = list(keys_of(Settings))
+    for one in dependencies(reader, estimators).readers:
+        declared = settings_type() if one.settings is None else one.settings
+        keys += keys_of(declared) if isinstance(declared, type) else declared
+    return tuple(key for key in dict.fromkeys(keys) if key not in (*weights_keys(), "estimators"))

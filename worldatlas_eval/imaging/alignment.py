@@ -1,5 +1,6 @@
 """Bringing a first visit into a revisit's view, and judging how much of what both saw is the same."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -37,6 +38,7 @@ MAX_COARSENESS = 3.0  # a blank picture has no slope at all
 # Detail counts from about this many grey levels, or this share of the picture's own, whichever is more.
 MIN_DETAIL, MIN_DETAIL_SHARE = 0.5, 0.3
 MIN_DETAILED = 0.02  # the share of a picture that must have detail for it to score in full
+NOTHING_TO_GAIN = 0.99  # from this score on, no better alignment is looked for
 
 
 class Visit:
@@ -54,7 +56,7 @@ class Visit:
     def features(self) -> matching.Features:
         if self._features is None:
             self._features = matching.sift_features(
-                levelled(grey_of(self.picture)), _shrunk(self.scenery), FEATURE_SIDE, FEATURES
+                levelled(grey_of(self.picture)), comparable_part(self.scenery), FEATURE_SIDE, FEATURES
             )
         return self._features
 
@@ -114,9 +116,9 @@ def compare_visits(first: Visit, revisit: Visit, homography: Floats) -> Likeness
 
     rough, seen = fetched(pixels)
     # A window of a blurred picture holds less, and matches more by chance, so it is widened to make up for that.
-    widening = max(min(_coarseness(picture, _shrunk(seen)) for picture in (target, rough)), 1) ** 3
+    widening = max(min(_coarseness(picture, comparable_part(seen)) for picture in (target, rough)), 1) ** 3
     aligned, seen = fetched(pixels + _stiff_flow(target, rough, seen, widening))
-    comparable = _shrunk(seen)
+    comparable = comparable_part(seen)
     if not comparable.any():
         return Likeness(np.zeros(seen.shape), np.zeros(seen.shape), comparable)
     structure, energy = _same_structure(target, aligned, seen, comparable, widening)
@@ -128,13 +130,30 @@ def compare_visits(first: Visit, revisit: Visit, homography: Floats) -> Likeness
     return Likeness(structure * colour, np.maximum(detail, 1 - colour), comparable)
 
 
+def best_likeness(
+    first: Visit,
+    revisit: Visit,
+    homography: Floats,
+    merit: Callable[[Likeness], float] = lambda likeness: likeness.score() or 0.0,
+    is_plausible: Callable[[Match], bool] = lambda match: True,
+) -> tuple[Likeness, bool]:
+    """Under the given homography or under a matched one, whichever has more merit, and whether it was the latter."""
+    given = compare_visits(first, revisit, homography)
+    if merit(given) < NOTHING_TO_GAIN and (match := match_visits(first, revisit)) and is_plausible(match):
+        matched = compare_visits(first, revisit, match.homography)
+        if merit(matched) > merit(given):
+            return matched, True
+    return given, False
+
+
 def chance_score(visit: Visit) -> float:
     """What a frame scores against other parts of itself. Stripes, horizons and blur make anything look remembered."""
     aside = np.array([[1, 0, visit.scenery.shape[1] / 4], [0, 1, 0], [0, 0, 1]])
     return compare_visits(visit, visit, aside).score() or 0.0
 
 
-def _shrunk(mask: Mask) -> Mask:
+def comparable_part(mask: Mask) -> Mask:
+    """The mask without its rim, where filters take in what lies outside."""
     found: Mask = cv2.erode(mask.view(np.uint8), np.ones((2 * MARGIN_PIXELS + 1,) * 2, np.uint8)) > 0
     return found
 

@@ -15,7 +15,7 @@ from worldatlas_eval.geometry.depth_maps import as_shares, nearness_grid
 from worldatlas_eval.geometry.motion import fit_motion, projection, rays_of
 from worldatlas_eval.odometry import strides as cutting
 from worldatlas_eval.odometry.bundle import Bundle
-from worldatlas_eval.odometry.following import MAX_BRIDGED_SECONDS
+from worldatlas_eval.odometry.follower import MAX_BRIDGED_SECONDS
 from worldatlas_eval.odometry.strides import Stride
 from worldatlas_eval.odometry.tracking import Sighting
 

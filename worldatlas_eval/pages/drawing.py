@@ -11,12 +11,13 @@ from worldatlas_eval.core.metric import Details, Drawing
 from worldatlas_eval.core.registry import all_metrics, suite_named
 from worldatlas_eval.core.sample_page import FILM, Shot
 from worldatlas_eval.imaging.ssim import ssim_map
+from worldatlas_eval.inputs.pictures import PICTURES
+from worldatlas_eval.inputs.screen import known_from
 from worldatlas_eval.pages.film import own_film
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
-from worldatlas_eval.rollout.evaluate import analysis_of
 from worldatlas_eval.rollout.outcome import Request
 from worldatlas_eval.rollout.resources import Resources
-from worldatlas_eval.rollout.screen import Screen
+from worldatlas_eval.run.evaluate import workspace_of
 
 FRAME_WIDTH = 720
 
@@ -32,12 +33,7 @@ class DrawingRequest(Struct, frozen=True):
 
 
 def _analysis(request: DrawingRequest, resources: Resources) -> RolloutAnalysis:
-    """Searching for what is fixed to the screen is slow, so it is repeated only where it found overlays."""
-    rollout = analysis_of(request.rollout, resources)
-    stored = next((found["screen"] for found in request.details.values() if "screen" in found), None)
-    if not (stored and stored["overlays"]):
-        rollout.known_screen = Screen(tuple(stored["crop"])) if stored else Screen()
-    return rollout
+    return RolloutAnalysis(workspace_of(request.rollout, resources, known_from(request.details)))
 
 
 def _changed(request: DrawingRequest) -> str | None:
@@ -56,12 +52,12 @@ def draw(request: DrawingRequest, resources: Resources) -> Drawing:
         if changed := _changed(request):
             return Drawing(problem=changed)
         suite = suite_named(request.rollout.sample.suite)
-        rollout.pictures.expect(list(request.pairs.values()))  # so that the film's pass gets these too
+        rollout[PICTURES].expect(list(request.pairs.values()))  # so that the film's pass gets these too
         if suite.film and suite.has_film(request.details):
             files[FILM] = own_film(suite.film(rollout, request.details))
-        for number, pair in zip(request.pairs, rollout.pictures.views(list(request.pairs.values())), strict=True):
+        for number, pair in zip(request.pairs, rollout[PICTURES].views(list(request.pairs.values())), strict=True):
             resources.pulse()
-            first, revisit = map(rollout.pictures.rgb, pair)
+            first, revisit = map(rollout[PICTURES].rgb, pair)
             pictures = {"first": first, "revisit": revisit, "ssim": _heat(1 - ssim_map(first, revisit))}
             files |= {f"{number}-{name}.jpg": _jpeg(picture) for name, picture in pictures.items()}
         for name in request.drawn_metrics:

@@ -1,1 +1,1 @@
-"""One rollout: its lazy inputs, its one pass over the frames, and running metrics on it."""
+"""One rollout under analysis: who may read what, the pass over its frames, and what a worker is asked."""

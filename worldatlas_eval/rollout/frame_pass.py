@@ -54,7 +54,8 @@ class FramePass:
         self._source = source
         self._announced: list[FrameConsumer] = []
         self._fed: list[FrameConsumer] = []
-        self._playing = threading.Lock()
+        self._playing = threading.RLock()
+        self._is_playing = False
 
     def announce(self, consumer: FrameConsumer) -> None:
         """Adds the consumer to the next pass."""
@@ -65,6 +66,8 @@ class FramePass:
         with self._playing:
             if consumer in self._fed:
                 return
+            if self._is_playing:
+                raise RuntimeError("Frames were asked for in the midst of a pass. Read such inputs before it starts.")
             others = [other for other in dict.fromkeys(self._announced) if other not in (consumer, *self._fed)]
             self._announced = []
             try:
@@ -88,7 +91,11 @@ class FramePass:
                     consumer.take(number, frame)
 
         started, union = time.perf_counter(), frozenset().union(*(numbers for numbers, _ in wanted))
-        self._source.play(union, begin, take)
+        self._is_playing = True
+        try:
+            self._source.play(union, begin, take)
+        finally:
+            self._is_playing = False
         self._fed += consumers
         _log.debug(
             "%s: one pass over %d frames took %.2f s", self._source.path, len(union), time.perf_counter() - started

@@ -2,14 +2,16 @@
 
 import os
 from contextlib import suppress
+from operator import attrgetter
+from typing import NamedTuple
 
 import msgspec
 
 from worldatlas_eval.core import limits
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.file_state import FileState, stamp_of, state_of
+from worldatlas_eval.core.inputs import FileGroup
 from worldatlas_eval.core.outdir import short_hash
-from worldatlas_eval.core.registry import all_metrics
 from worldatlas_eval.core.sample import CLOUD_KEYS, Sample
 from worldatlas_eval.readers.cloud_paths import named_cloud_paths
 from worldatlas_eval.readers.sidecars import RolloutFiles
@@ -20,20 +22,31 @@ HASHED_BYTES = 64 * limits.MIB
 _SIDECAR = ("video", "poses", "frame_indices", "quality_report", "depth", "mask", "intrinsics", "camera_model")
 _ROLES = (*_SIDECAR, "actions", "bundled_clouds")
 _REFERENCE = {"reference" if role == "video" else f"reference {role}": role for role in _SIDECAR}
-_ROLES_BY_NEED = {
+_ROLES_BY_GROUP: dict[FileGroup, tuple[str, ...]] = {
     "video": ("video",),
-    **dict.fromkeys(("poses", "poses if any", "intrinsics", "depth", "depth if any"), _SIDECAR),
-    "clouds": (*_ROLES, *CLOUD_KEYS, "sample"),
-    "command": ("actions", "commanded_poses", "sample", *_REFERENCE),
+    "sidecars": _SIDECAR,
+    "clouds": ("actions", "bundled_clouds", *CLOUD_KEYS, "sample"),
+    "command": ("actions", "commanded_poses", "sample"),
     "reference": tuple(_REFERENCE),
 }
+# These only name or describe a sample. Any other field of its manifest row may change a score.
+_DESCRIPTIVE = {"sample_id", "suite", "style", "environment", "scene", "prediction_stem", "prompt_target"}
+_DESCRIPTIVE |= {"prompt_source", "duration_bucket", "seed", "step", "cluster"}
+_deciding_fields = attrgetter(*(key for key in Sample.__struct_fields__ if key not in _DESCRIPTIVE))
+
+
+class Key(NamedTuple):
+    """What decides a result: a hash of all but the rollout's files, and which of those count."""
+
+    digest: str
+    files: tuple[FileGroup, ...]
 
 
 class Identity(msgspec.Struct, frozen=True, gc=False):
     files: RolloutFiles
     sample: str  # the parts of the manifest row that can change a score
     states: dict[str, FileState]  # by role
-    contents: dict[str, str]  # a hash of the files behind each need
+    by_group: dict[str, str]  # a hash of the files of each group
 
     def is_current(self, files: RolloutFiles, sample: Sample) -> bool:
         return (self.files, self.sample) == (files, _sample_key(sample)) and self.is_unchanged()
@@ -41,13 +54,13 @@ class Identity(msgspec.Struct, frozen=True, gc=False):
     def is_unchanged(self) -> bool:
         return all(stamp_of(state.path) == state.stamp for state in self.states.values())
 
-    def key(self, metric: str, settings_key: str) -> str:
-        """Equal keys mean equal scores."""
-        return settings_key + "".join(self.contents[need] for need in all_metrics()[metric].needs or ("video",))
+    def key(self, key: Key) -> str:
+        """Equal keys mean equal results."""
+        return key.digest + "".join(map(self.by_group.__getitem__, key.files))
 
 
 def _sample_key(sample: Sample) -> str:
-    return repr((sample.loop, sample.camera_path, *(getattr(sample, key) for key in CLOUD_KEYS)))
+    return repr(_deciding_fields(sample))
 
 
 def identify(files: RolloutFiles, sample: Sample, known: Identity | None) -> Identity:
@@ -68,8 +81,8 @@ def identify(files: RolloutFiles, sample: Sample, known: Identity | None) -> Ide
     if files.reference:
         found["reference poses"] = found.get("reference poses"), os.path.basename(files.reference.poses or "")
     found["commanded_poses"] = found.get("commanded_poses"), files.has_kit_command
-    contents = {
-        need: short_hash(repr([(role, found[role]) for role in roles if role in found]))
-        for need, roles in _ROLES_BY_NEED.items()
+    by_group: dict[str, str] = {
+        group: short_hash(repr([(role, found[role]) for role in roles if role in found]))
+        for group, roles in _ROLES_BY_GROUP.items()
     }
-    return Identity(files, _sample_key(sample), states, contents)
+    return Identity(files, _sample_key(sample), states, by_group)

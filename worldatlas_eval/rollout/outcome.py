@@ -18,9 +18,7 @@ class Request(Struct, frozen=True):
     sample: Sample
     settings: Settings
     metrics: tuple[str, ...]
-    estimate_poses: bool = False
-    track_file: CacheFile | None = None  # where an estimated track is kept
-    reference_file: CacheFile | None = None  # where the reference's motion is kept
+    stored: Mapping[str, CacheFile] = {}  # where inputs that outlast a run are kept, by name
     check_only: bool = False  # read what each metric needs, and score nothing
 
 

@@ -12,7 +12,7 @@ from worldatlas_eval.core.network import Model, Network
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.imaging import matching, ssim
 from worldatlas_eval.networks.weights import fetch_weights, named_file
-from worldatlas_eval.rollout.once import Memo
+from worldatlas_eval.rollout.memo import Memo
 
 if TYPE_CHECKING:
     from worldatlas_eval.networks.device import Device
@@ -75,13 +75,13 @@ class Resources:
         return self._loaded.get((network.name, file), load)
 
     def features(
-        self, network: Network, settings: Settings, frame_of: Callable[[Item], Image], items: Sequence[Item]
+        self, network: Network, model: Model, prepared: Callable[[Item], Any], items: Sequence[Item]
     ) -> list[Array]:
         """Batches never mix rollouts, so no score depends on what else is being scored."""
-        model, device = self.model(network, settings), self._device()
+        device = self._device()
 
         def run(batch: Sequence[Item]) -> list[Array]:
-            return device.run(network, model, [network.prepare(frame_of(item), settings) for item in batch])
+            return device.run(network, model, [prepared(item) for item in batch])
 
         size = device.batch_size(network)
         batches = self.map(run, (items[start : start + size] for start in range(0, len(items), size)))

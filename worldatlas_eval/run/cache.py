@@ -10,7 +10,7 @@ from worldatlas_eval.core.outdir import CacheFile, OutDir, short_hash
 from worldatlas_eval.core.records import Reason
 from worldatlas_eval.readers.guard import readers_fingerprint
 from worldatlas_eval.readers.sidecars import RolloutFiles
-from worldatlas_eval.rollout.identity import Identity
+from worldatlas_eval.rollout.identity import Identity, Key
 from worldatlas_eval.rollout.outcome import Outcome
 
 # So that a night on which a disk was away, or a run with other settings, costs no rescoring afterwards.
@@ -22,10 +22,10 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     outcomes: dict[str, dict[str, Outcome]]  # by metric and key, oldest first
     readers: str = ""  # the fingerprint of the code that read the files
 
-    def current(self, identity: Identity, keys: Mapping[str, str]) -> dict[str, Outcome]:
+    def current(self, identity: Identity, keys: Mapping[str, Key]) -> dict[str, Outcome]:
         """The outcomes that hold for these inputs and cache keys."""
         stored = ((name, self.outcomes[name]) for name in keys if name in self.outcomes)
-        return {name: found for name, by_key in stored if (found := by_key.get(identity.key(name, keys[name])))}
+        return {name: found for name, by_key in stored if (found := by_key.get(identity.key(keys[name])))}
 
     def forget(self, doubtful: Callable[[Reason], bool]) -> None:
         for by_key in self.outcomes.values():
@@ -57,7 +57,7 @@ class Cache:
             entry.forget(lambda reason: reason.code in BROKEN_INPUT)
         return entry
 
-    def store(self, sample_id: str, identity: Identity, new: Mapping[str, Outcome], keys: Mapping[str, str]) -> Entry:
+    def store(self, sample_id: str, identity: Identity, new: Mapping[str, Outcome], keys: Mapping[str, Key]) -> Entry:
         """Adds outcomes to those that are there, which another run may have just written."""
         with self._out.locked(f"{self._model}/cache"):
             self._read.pop(sample_id, None)
@@ -65,7 +65,7 @@ class Cache:
             del self._read[sample_id]
             entry = Entry(identity, earlier.outcomes if earlier else {}, readers_fingerprint())
             for name, outcome in new.items():
-                key = identity.key(name, keys[name])
+                key = identity.key(keys[name])
                 kept = {other: one for other, one in entry.outcomes.get(name, {}).items() if not one.transient}
                 if not (outcome.transient and key in kept):
                     kept.pop(key, None)

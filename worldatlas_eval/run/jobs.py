@@ -6,14 +6,12 @@ from pathlib import Path
 
 import msgspec
 
-from worldatlas_eval.core.outdir import CacheFile, OutDir, short_hash
+from worldatlas_eval.core.outdir import CacheFile, OutDir
 from worldatlas_eval.core.records import Reason
-from worldatlas_eval.core.registry import all_metrics
-from worldatlas_eval.core.settings import Settings, keys_of
-from worldatlas_eval.rollout.evaluate import evaluate
-from worldatlas_eval.rollout.identity import Identity, identify
+from worldatlas_eval.core.registry import all_metrics, networks_of
+from worldatlas_eval.rollout.identity import Identity, Key, identify
 from worldatlas_eval.rollout.outcome import Outcome, Request, unmeasured
-from worldatlas_eval.run.cache_keys import ANALYSIS_REVISION, ODOMETRY_REVISION
+from worldatlas_eval.run.evaluate import evaluate
 from worldatlas_eval.run.pool import Pool, WorkerLost
 
 
@@ -21,10 +19,11 @@ from worldatlas_eval.run.pool import Pool, WorkerLost
 class Job:
     model: str
     request: Request
-    keys: Mapping[str, str] = field(default_factory=dict)  # each metric's cache key, without its files
+    keys: Mapping[str, Key] = field(default_factory=dict)  # by metric
     known: Identity | None = None  # the inputs as the cache last saw them
     cached: frozenset[str] = frozenset()  # the full keys of outcomes that need not be made again
-    out: OutDir | None = None  # where estimated tracks are kept
+    out: OutDir | None = None  # where inputs that outlast a run are kept
+    stored_inputs: Mapping[str, Key] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class JobResult:
 
 def use_networks(jobs: Sequence[Job]) -> bool:
     requests = (job.request for job in jobs)
-    return any(all_metrics()[name].networks_under(one.settings) for one in requests for name in one.metrics)
+    return any(networks_of(all_metrics()[name], one.settings, one.files) for one in requests for name in one.metrics)
 
 
 def evaluated(request: Request, pool: Pool) -> dict[str, Outcome]:
@@ -48,20 +47,16 @@ def evaluated(request: Request, pool: Pool) -> dict[str, Outcome]:
 def run_job(job: Job, pool: Pool) -> JobResult:
     request = job.request
     identity = identify(request.files, request.sample, job.known)
-    missing = tuple(name for name in request.metrics if identity.key(name, job.keys.get(name, "")) not in job.cached)
+    done = {name for name, key in job.keys.items() if identity.key(key) in job.cached}
+    missing = tuple(name for name in request.metrics if name not in done)
     if not missing:
         return JobResult(identity, {})
-    video_hash = identity.states["video"].digest
-    name = f"tracks/{video_hash}-{short_hash(repr((request.settings.fps, request.settings.crop)))}-{ODOMETRY_REVISION}"
-    track_file = CacheFile(job.out, name) if job.out and video_hash else None
-    shared = [getattr(request.settings, key) for key in keys_of(Settings)], ANALYSIS_REVISION, ODOMETRY_REVISION
-    name = f"references/{identity.contents['reference']}-{short_hash(repr(shared))}"
-    reference_file = CacheFile(job.out, name) if job.out and request.files.reference else None
-    request = msgspec.structs.replace(request, metrics=missing, track_file=track_file, reference_file=reference_file)
-    outcomes = evaluated(request, pool)
+    names = {name: f"inputs/{name}/{identity.key(key)}" for name, key in job.stored_inputs.items()}
+    stored = {name: CacheFile(job.out, path) for name, path in names.items()} if job.out else {}
+    outcomes = evaluated(msgspec.structs.replace(request, metrics=missing, stored=stored), pool)
     if not identity.is_unchanged():
-        for kept in filter(None, (track_file, reference_file)):
-            Path(kept.path).unlink(missing_ok=True)
+        for file in stored.values():
+            Path(file.path).unlink(missing_ok=True)
         reason = Reason("read_failed", f"{request.files.video}: its files changed while it was being scored.")
         outcomes = dict.fromkeys(missing, unmeasured(reason))
     return JobResult(identity, outcomes)

@@ -90,6 +90,7 @@ def score(
     share = _parse_shard(shard)
     resolved = with_options(
         load_config(config),
+        estimate_poses=estimate_poses,
         dino_weights=dino_weights,
         texture_weights=texture_weights,
         fps=fps,
@@ -124,8 +125,7 @@ def score(
     jobs, caches = [], {one.name: Cache(folder, one.name) for one in models}
     for one, rollout in chosen:
         assert rollout.files
-        estimated = estimate_poses and not rollout.files.poses
-        request = Request(rollout.files, rollout.sample, resolved.settings, names, estimated)
+        request = Request(rollout.files, rollout.sample, resolved.settings, names)
         job, outcomes[one.name, rollout.sample.sample_id] = _job(
             one.name, request, folder, keys, caches[one.name] if cache else None
         )
@@ -143,9 +143,7 @@ def score(
     if not shard:
         others = {name: summary for name, summary in stored.items() if all(one.name != name for one in models)}
         order = None if manifest is None else 1 + max((one.manifest_order or 0 for one in others.values()), default=0)
-        writer = ResultWriter(
-            folder, caches, Assembly(suite_named(suite), resolved, keys), names, estimate_poses, order, cache
-        )
+        writer = ResultWriter(folder, caches, Assembly(suite_named(suite), resolved, keys), names, order, cache)
         run.every_duration = writer.write(models, run.notices, run.alerts)
         for summary in run.every_duration:
             run.summaries.setdefault(summary.model, summary)
@@ -187,15 +185,16 @@ def _job(
     model: str, request: Request, out: OutDir, all_keys: CacheKeys, cache: Cache | None
 ) -> tuple[Job | None, Mapping[str, Outcome]]:
     """The work that the rollout needs or, if it needs none, its cached outcomes."""
-    keys = {name: all_keys.of(request.estimate_poses)[name] for name in request.metrics}
+    own = all_keys.of(request.files)
+    keys = {name: own.metrics[name] for name in request.metrics}
     entry = cache.load(request.sample.sample_id, request.files) if cache else None
     if not entry:
-        return Job(model, request, keys, out=out if cache else None), {}
+        return Job(model, request, keys, out=out if cache else None, stored_inputs=own.stored_inputs), {}
     outcomes = entry.current(entry.identity, keys)
     complete = sum(not outcome.transient for outcome in outcomes.values()) == len(keys)
     if complete and entry.identity.is_current(request.files, request.sample):
         return None, unless_short(outcomes, request)
-    return Job(model, request, keys, entry.identity, entry.lasting_keys(), out), {}
+    return Job(model, request, keys, entry.identity, entry.lasting_keys(), out, own.stored_inputs), {}
 
 
 def _execute(

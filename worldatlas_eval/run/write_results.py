@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from worldatlas_eval.core.outdir import OutDir
 from worldatlas_eval.core.records import Record, Summary
+from worldatlas_eval.core.registry import estimates_poses
 from worldatlas_eval.core.settings import LOCAL_KEYS
 from worldatlas_eval.results import store
 from worldatlas_eval.results.carry_over import Merged, carry_over
@@ -29,7 +30,6 @@ class ResultWriter:
     caches: Mapping[str, Cache]  # by model
     assembly: Assembly
     metrics: Collection[str]  # listed for every sample; others are listed once any sample has them
-    estimate_poses: bool
     manifest_order: int | None
     carries_over: bool
 
@@ -79,12 +79,12 @@ class ResultWriter:
         return same and stored.reference_folder == model.places.reference
 
     def _estimated(self, rollout: Rollout) -> bool:
-        return self.estimate_poses and rollout.files is not None and not rollout.files.poses
+        return rollout.files is not None and estimates_poses(rollout.files, self.assembly.config.settings)
 
     def _outcomes(self, rollout: Rollout, entry: Entry | None) -> Mapping[str, Outcome]:
         if not entry or not rollout.files:
             return {}
-        outcomes = entry.current(entry.identity, self.assembly.keys.of(self._estimated(rollout)))
+        outcomes = entry.current(entry.identity, self.assembly.keys.of(rollout.files).metrics)
         return unless_short(outcomes, Request(rollout.files, rollout.sample, self.assembly.config.settings, ()))
 
     def _record(

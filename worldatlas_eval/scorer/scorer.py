@@ -14,17 +14,24 @@ from worldatlas_eval.core.errors import NotApplicable, UsageError
 from worldatlas_eval.core.hardware import usable_cores
 from worldatlas_eval.core.loops import require_loop
 from worldatlas_eval.core.records import Record, Summary
-from worldatlas_eval.core.registry import all_networks, select_metrics, suite_named, suite_of
+from worldatlas_eval.core.registry import (
+    all_networks,
+    estimates_poses,
+    networks_of,
+    select_metrics,
+    suite_named,
+    suite_of,
+)
 from worldatlas_eval.core.sample import SEED_IN_NAME, Sample, variant_name
 from worldatlas_eval.readers.frames import ArrayVideo
 from worldatlas_eval.readers.held import holding
 from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.results.divisions import divide
-from worldatlas_eval.rollout.evaluate import evaluate
 from worldatlas_eval.rollout.outcome import Request, unless_short
 from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.run.assembly import Assembly
 from worldatlas_eval.run.cache_keys import CacheKeys
+from worldatlas_eval.run.evaluate import evaluate
 from worldatlas_eval.run.pool import PoolOptions
 from worldatlas_eval.scorer.arrays import Frames, as_array, without_batch
 from worldatlas_eval.scorer.threads import single_threaded_libraries
@@ -53,10 +60,9 @@ class Scorer:
         metrics = metrics if metrics is None or isinstance(metrics, str) else list(metrics)
         known = suite_named(suite or suite_of(metrics))
         self._metrics, self._model = select_metrics(metrics, known.name), model
-        resolved = with_options(load_config(config), **settings)
+        resolved = with_options(load_config(config), estimate_poses, **settings)
         self._assembly = Assembly(known, resolved, CacheKeys(resolved, precision, None, known.name))
         self._resources = Resources(options.device, precision, threads or usable_cores())
-        self._estimate_poses = estimate_poses
         self._records: dict[str, Record[Raw]] = {}
         self._runtimes: set[tuple[str, str]] = set()
         self._load_networks()
@@ -95,11 +101,11 @@ class Scorer:
         files = RolloutFiles(f"<frames {call}>", "", "loose" if names.get("poses") else None, reference=truth, **names)
 
         chosen = tuple(metric.name for metric in self._metrics)
-        request = Request(files, sample, self._assembly.config.settings, chosen, self._estimate_poses)
+        request = Request(files, sample, self._assembly.config.settings, chosen)
         with holding(held), single_threaded_libraries(), self._resources.for_one_call():
             outcomes = unless_short(evaluate(request, self._resources), request)
         self._runtimes |= {outcome.runtime for outcome in outcomes.values() if outcome.runtime}
-        estimated = self._estimate_poses and poses is None
+        estimated = estimates_poses(files, request.settings)
         record = self._assembly.record(self._model, sample, outcomes, chosen, estimated_poses=estimated)
         self._records[sample.sample_id] = record
         return msgspec.json.decode(msgspec.json.encode(record), type=Record[dict[str, Any]])
@@ -118,7 +124,7 @@ class Scorer:
     def _load_networks(self) -> None:
         """Now, so that missing weights stop a training run at its start."""
         settings = self._assembly.config.settings
-        for name in sorted({name for metric in self._metrics for name in metric.networks_under(settings)}):
+        for name in sorted({name for metric in self._metrics for name in networks_of(metric, settings)}):
             try:
                 self._resources.model(all_networks()[name], settings)
             except NotApplicable as error:

@@ -7,7 +7,7 @@ import numpy as np
 from worldatlas_eval.core.sampling import spread
 from worldatlas_eval.imaging.alignment import DETAIL_SIGMAS, Visit
 from worldatlas_eval.imaging.levelling import band_passed, grey_of
-from worldatlas_eval.rollout.camera_path import CameraPath
+from worldatlas_eval.inputs.camera_path import CameraPath
 
 FRAMES_LOOKED_AT = 40
 # A frame has fallen apart with this share of the opening frames' detail, or if the camera cannot be followed there.

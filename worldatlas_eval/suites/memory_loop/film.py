@@ -10,6 +10,9 @@ from worldatlas_eval.core.metric import Details
 from worldatlas_eval.core.sample_page import Shot, shot_size
 from worldatlas_eval.imaging.alignment import Visit, compare_visits
 from worldatlas_eval.imaging.levelling import grey_of
+from worldatlas_eval.inputs.screen import OVERLAYS
+from worldatlas_eval.inputs.thumbnails import THUMBNAILS
+from worldatlas_eval.inputs.video import FRAME_PASS, VIDEO
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.rollout.frame_pass import SmallFrames
 
@@ -20,15 +23,15 @@ NOTHING_LOST = 0.995
 
 def shots(rollout: RolloutAnalysis, details: Mapping[str, Details]) -> list[Shot]:
     """A video with no revisit gives its first and last frames."""
-    recall, video, survey = details.get("memory_recall", {}), rollout.video, rollout.survey
+    recall, video, thumbnails = details.get("memory_recall", {}), rollout[VIDEO], rollout[THUMBNAILS]
     rows = recall.get("revisits") or [{"first_frame": 0, "revisit_frame": video.frame_count - 1}]
     numbers = sorted({row[end] for row in rows for end in ("first_frame", "revisit_frame")})
     size = shot_size(video.size)
-    rollout.frame_pass.announce(shown := SmallFrames(numbers, size))
-    survey.expect(numbers)
-    screen = survey.screen
-    small, window, scenery = survey.pictures(numbers), screen.window(survey.size), screen.inside(survey.size)
-    rollout.frame_pass.feed(shown)
+    rollout[FRAME_PASS].announce(shown := SmallFrames(numbers, size))
+    thumbnails.expect(numbers)
+    screen = rollout[OVERLAYS]
+    small, window, scenery = thumbnails.at(numbers), screen.window(thumbnails.size), screen.inside(thumbnails.size)
+    rollout[FRAME_PASS].feed(shown)
     ignored = ~screen.scenery(size)
 
     def shot(row: Details) -> Shot:
@@ -37,7 +40,7 @@ def shots(rollout: RolloutAnalysis, details: Mapping[str, Details]) -> list[Shot
         if "homography" in row and row["score"] < NOTHING_LOST:
             visits = (Visit(small[frame][window], scenery) for frame in (first, later))
             likeness = compare_visits(next(visits), next(visits), np.reshape(row["homography"], (3, 3)))
-            lost = np.zeros(survey.size[::-1], np.float32)
+            lost = np.zeros(thumbnails.size[::-1], np.float32)
             lost[window] = (1 - likeness.same) * likeness.weight * likeness.comparable
             after = _tinted(after, cv2.resize(lost, size))
         words = (

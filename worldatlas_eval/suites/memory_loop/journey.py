@@ -27,7 +27,7 @@ class PairSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OverlapSettings(PairSettings):
+class OverlapSettings(Settings):
     """For the metrics that compare only what both visits saw."""
 
     min_comparable_share: Share

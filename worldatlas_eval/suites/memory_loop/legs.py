@@ -12,7 +12,11 @@ from worldatlas_eval.core.sampling import spread
 from worldatlas_eval.core.settings import NonNegative, Positive, Settings
 from worldatlas_eval.geometry.clouds import CloudScore, Icp, TooFewPoints, sample_depth, score_point_cloud_memory
 from worldatlas_eval.geometry.revisits import longest_episode
-from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
+from worldatlas_eval.inputs.depth import DEPTH_VIEWS
+from worldatlas_eval.inputs.track import TRACK
+from worldatlas_eval.inputs.video import VIDEO
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.suites.memory_loop.pairs import JOURNEY
 
 MIN_ROWS_TO_HALVE = 4
 
@@ -56,16 +60,16 @@ class Split:
         return observation.tolist(), (self.cut + spread(self.stop - self.cut, most)).tolist()
 
 
-def revisit_split(rollout: MemoryAnalysis) -> Split:
+def revisit_split(rollout: RolloutAnalysis) -> Split:
     """Out and back along the longest revisit, or the track's two halves if the gate did not pass."""
-    journey, track = rollout.journey, rollout.track
+    journey, track = rollout[JOURNEY], rollout[TRACK]
     if episode := longest_episode(journey.space, journey.strict_pairs):
         first, peak, last = episode
         source, scope = "longest_supported_revisit_episode", "outbound_return_point_cloud_overlap"
     elif journey.gate_passed:
-        raise NotApplicable("too_few_frames", f"{rollout.video.path}: no revisit has two poses on each leg.")
+        raise NotApplicable("too_few_frames", f"{rollout[VIDEO].path}: no revisit has two poses on each leg.")
     elif len(track.frames) < MIN_ROWS_TO_HALVE:
-        raise NotApplicable("too_few_frames", f"{rollout.video.path}: {len(track.frames)} poses are too few to split.")
+        raise NotApplicable("too_few_frames", f"{rollout[VIDEO].path}: {len(track.frames)} poses are too few to split.")
     else:
         first, peak, last = 0, len(track.frames) // 2, len(track.frames) - 1
         source, scope = "temporal_midpoint_fallback", "temporal_halves_point_cloud_overlap"
@@ -75,17 +79,19 @@ def revisit_split(rollout: MemoryAnalysis) -> Split:
     return Split(first, peak, last + 1, details)
 
 
-def leg_clouds(rollout: MemoryAnalysis, split: Split, settings: CloudSettings) -> tuple[Floats, Floats]:
+def leg_clouds(rollout: RolloutAnalysis, split: Split, settings: CloudSettings) -> tuple[Floats, Floats]:
     outbound, back = split.rows(settings.max_frames_per_segment)
     samples = [
-        sample_depth(depth, camera, rollout.track.poses[row], settings.max_points_per_frame)
-        for row, (depth, camera) in zip(outbound + back, rollout.depth_views(outbound + back), strict=True)
+        sample_depth(depth, camera, rollout[TRACK].poses[row], settings.max_points_per_frame)
+        for row, (depth, camera) in zip(outbound + back, rollout[DEPTH_VIEWS](outbound + back), strict=True)
     ]
     legs = []
     for name, part in (("observation", samples[: len(outbound)]), ("revisit", samples[len(outbound) :])):
         points, z = (np.concatenate(column) for column in zip(*part, strict=True))
         if not len(z):
-            raise NotApplicable("too_few_points", f"{rollout.depth.path}: the {name} segment has no valid depth.")
+            raise NotApplicable(
+                "too_few_points", f"{rollout[DEPTH_VIEWS].name}: the {name} segment has no valid depth."
+            )
         legs.append((points, z))
     farthest = far_limit(np.concatenate([z for _, z in legs]), settings)
     observation, revisit = (points[z <= farthest] for points, z in legs)
@@ -100,7 +106,7 @@ def far_limit(z: Floats, settings: DepthSettings) -> float:
 def compare_clouds(
     observation: Floats,
     revisit: Floats,
-    rollout: MemoryAnalysis,
+    rollout: RolloutAnalysis,
     settings: CloudSettings,
     fitted: list[list[float]] | None = None,
 ) -> CloudScore:

@@ -9,8 +9,8 @@ from worldatlas_eval.core.arrays import Floats, Ints, Mask
 from worldatlas_eval.geometry.commands import between, poses_of
 from worldatlas_eval.geometry.obedience import Obedience
 from worldatlas_eval.geometry.tracks import angles_between
-from worldatlas_eval.rollout.revisit_search import Revisit
-from worldatlas_eval.rollout.revisits import Findings
+from worldatlas_eval.inputs.revisits import Findings
+from worldatlas_eval.recall.search import Revisit
 
 # As shares of the command: how far from its place a revisit may be, its first visit, and the turn between them.
 REVISIT_SLACK, FIRST_VISIT_SLACK, TURN_SLACK = 0.15, 0.06, 0.02

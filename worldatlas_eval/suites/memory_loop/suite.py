@@ -7,7 +7,6 @@ from worldatlas_eval.core.loops import completed
 from worldatlas_eval.core.records import Record
 from worldatlas_eval.core.registry import register
 from worldatlas_eval.core.suite import Gate, Provisional, Suite
-from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
 from worldatlas_eval.suites.memory_loop.curves import CURVES
 from worldatlas_eval.suites.memory_loop.film import shots
 from worldatlas_eval.suites.memory_loop.journey import PairSettings
@@ -42,7 +41,6 @@ MEMORY_LOOP = register(
         note="The mean of WorldAtlas's four metrics: fidelity, scene F1, closure and rendering. It is 0 for a sample "
         "whose camera did not leave and come back.",
         settings=PairSettings,
-        analysis=MemoryAnalysis,
         complete_sample=completed,
         gate=Gate(
             metric=GATE,

@@ -9,6 +9,9 @@ from worldatlas_eval.core.metric import Details
 from worldatlas_eval.core.registry import title_of
 from worldatlas_eval.core.sample_page import Shot, shot_size
 from worldatlas_eval.core.sampling import spread
+from worldatlas_eval.inputs.pairing import PAIRING
+from worldatlas_eval.inputs.reference import REFERENCE
+from worldatlas_eval.inputs.video import FRAME_PASS, VIDEO
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.rollout.frame_pass import SmallFrames
 
@@ -28,10 +31,10 @@ def moments(curve: Details) -> list[tuple[float, float]]:
 def shots(rollout: RolloutAnalysis, details: Mapping[str, Details]) -> list[Shot]:
     if not (metric := filmed_metric(details)):
         return []
-    video, pairing, shown = rollout.video, rollout.pairing, moments(details[metric]["curve"])
+    video, pairing, shown = rollout[VIDEO], rollout[PAIRING], moments(details[metric]["curve"])
     rows = [int(np.abs(pairing.frames - seconds * video.fps).argmin()) for seconds, _ in shown]
-    size = shot_size(rollout.reference.video.size)
-    truths = _pictures(rollout.reference, pairing.reference_frames[rows], size)
+    size = shot_size(rollout[REFERENCE][VIDEO].size)
+    truths = _pictures(rollout[REFERENCE], pairing.reference_frames[rows], size)
     made = _pictures(rollout, pairing.frames[rows], size)
     return [
         Shot(
@@ -46,5 +49,5 @@ def shots(rollout: RolloutAnalysis, details: Mapping[str, Details]) -> list[Shot
 
 
 def _pictures(of: RolloutAnalysis, frames: Ints, size: tuple[int, int]) -> list[Image]:
-    of.frame_pass.feed(small := SmallFrames(set(frames.tolist()), size))
+    of[FRAME_PASS].feed(small := SmallFrames(set(frames.tolist()), size))
     return [small.pictures[frame] for frame in frames.tolist()]

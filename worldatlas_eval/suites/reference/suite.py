@@ -3,7 +3,6 @@
 from worldatlas_eval.core.loops import completed
 from worldatlas_eval.core.registry import register
 from worldatlas_eval.core.suite import Suite
-from worldatlas_eval.suites.reference.analysis import ReferenceAnalysis, ReferenceSettings
 from worldatlas_eval.suites.reference.curves import CURVES, opening, sample_panel
 from worldatlas_eval.suites.reference.film import filmed_metric, shots
 
@@ -15,8 +14,6 @@ REFERENCE = register(
         headline=("reference_ssim", "reference_dino"),
         beside=("reference_psnr", "reference_lpips", "reference_aligned"),
         note="The mean of SSIM and DINOv2 similarity. It only sets the order: papers quote the metrics one by one.",
-        settings=ReferenceSettings,
-        analysis=ReferenceAnalysis,
         complete_sample=completed,
         reference="truth",
         film=shots,

@@ -14,9 +14,13 @@ from worldatlas_eval.geometry.cameras import on_grid
 from worldatlas_eval.geometry.clouds import harmonic_mean
 from worldatlas_eval.geometry.covisibility import LONG_SIDE, VIEWS_PER_LEG, DepthView, judge_legs
 from worldatlas_eval.geometry.depth_maps import shrunk_nearness
+from worldatlas_eval.inputs.depth import DEPTH_VIEWS
+from worldatlas_eval.inputs.track import TRACK
+from worldatlas_eval.inputs.video import VIDEO
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.suites.memory_loop import legs
-from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
 from worldatlas_eval.suites.memory_loop.journey import OverlapSettings
+from worldatlas_eval.suites.memory_loop.pairs import JOURNEY
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,11 +38,11 @@ def _explain(details: Details, settings: CovisibleSettings) -> str:
     title="Covisible F1",
     position=10,
     backend="depth_covisibility",
-    needs=("video", "poses", "depth", "intrinsics"),
+    needs=(JOURNEY, DEPTH_VIEWS),
     settings=CovisibleSettings,
     explain=_explain,
 )
-def covisible_f1(rollout: MemoryAnalysis, settings: CovisibleSettings) -> Score:
+def covisible_f1(rollout: RolloutAnalysis, settings: CovisibleSettings) -> Score:
     """Like scene F1, but only on the surfaces that were in view both on the way out and on the way back."""
 
     split = legs.revisit_split(rollout)
@@ -46,7 +50,7 @@ def covisible_f1(rollout: MemoryAnalysis, settings: CovisibleSettings) -> Score:
     views = _depth_views(rollout, outbound + back)
     depths = np.ravel([view.depth for view in views])
     if np.isnan(depths).all():
-        raise NotApplicable("too_few_points", f"{rollout.depth.path}: the two legs have no valid depth.")
+        raise NotApplicable("too_few_points", f"{rollout[DEPTH_VIEWS].name}: the two legs have no valid depth.")
     farthest = legs.far_limit(depths[~np.isnan(depths)], settings)
     first, second = judge_legs(views[: len(outbound)], views[len(outbound) :], settings.covisible_tolerance, farthest)
 
@@ -58,7 +62,7 @@ def covisible_f1(rollout: MemoryAnalysis, settings: CovisibleSettings) -> Score:
         "comparable_share": share,
     }
     if not share or share < settings.min_comparable_share:
-        message = f"{rollout.video.path}: only {share:.0%} of one leg's surfaces were in the other's view."
+        message = f"{rollout[VIDEO].path}: only {share:.0%} of one leg's surfaces were in the other's view."
         raise NotApplicable("too_little_overlap", message, details)
     retention, precision = (leg.confirmed / leg.comparable for leg in (first, second))
     return Score(harmonic_mean(retention, precision), details | {"retention": retention, "precision": precision})
@@ -71,11 +75,11 @@ def _middles(start: int, stop: int) -> list[int]:
     return [start + int((stretch + 0.5) * (stop - start) / count) for stretch in range(count)]
 
 
-def _depth_views(rollout: MemoryAnalysis, rows: list[int]) -> list[DepthView]:
+def _depth_views(rollout: RolloutAnalysis, rows: list[int]) -> list[DepthView]:
 
-    size, views = longer_side_to(rollout.video.size, LONG_SIDE), []
-    for row, (depth, camera) in zip(rows, rollout.depth_views(rows), strict=True):
+    size, views = longer_side_to(rollout[VIDEO].size, LONG_SIDE), []
+    for row, (depth, camera) in zip(rows, rollout[DEPTH_VIEWS](rows), strict=True):
         nearness = shrunk_nearness(depth, size)
         camera = on_grid(camera, (depth.shape[1], depth.shape[0]), size)
-        views.append(DepthView(1 / np.where(nearness > 0, nearness, np.nan), camera, rollout.track.poses[row]))
+        views.append(DepthView(1 / np.where(nearness > 0, nearness, np.nan), camera, rollout[TRACK].poses[row]))
     return views

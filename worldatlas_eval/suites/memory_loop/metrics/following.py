@@ -7,13 +7,11 @@ from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.registry import metric
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.geometry.commands import KEY_VELOCITIES, KEYS
-from worldatlas_eval.rollout.revisits import expect_revisits
-from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
-
-
-def _prepare(rollout: MemoryAnalysis) -> None:
-    if rollout.has_command:
-        expect_revisits(rollout)
+from worldatlas_eval.inputs.camera_path import CAMERA_PATH, require_followed
+from worldatlas_eval.inputs.command import COMMAND, command_details
+from worldatlas_eval.inputs.video import VIDEO
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.suites.memory_loop.commanded import OBEDIENCE, WAY_BACK
 
 
 def _explain(details: Details, settings: Settings) -> str:
@@ -28,21 +26,18 @@ def _explain(details: Details, settings: Settings) -> str:
     title="Following",
     position=1,
     backend="motion_alignment",
-    needs=("video", "poses if any", "command"),
+    needs=(WAY_BACK,),
     settings=Settings,
     gated=False,
-    prepare=_prepare,
-    check=lambda rollout: rollout.require_command(),
     explain=_explain,
     tolerance=0.02,
 )
-def following(rollout: MemoryAnalysis, settings: Settings) -> Score:
+def following(rollout: RolloutAnalysis, settings: Settings) -> Score:
     """How much of the commanded motion the camera made, in the right order, whatever its scale and pace."""
-    rollout.require_command()
-    _prepare(rollout)
-    obedience, fps = rollout.obedience, rollout.video.fps
-    rollout.require_followed()
-    way_back = rollout.way_back
+    command = rollout[COMMAND]
+    obedience, fps = rollout[OBEDIENCE], rollout[VIDEO].fps
+    require_followed(rollout)
+    way_back = rollout[WAY_BACK]
     seconds = obedience.path.frames / fps
     departures = [
         {
@@ -50,7 +45,7 @@ def following(rollout: MemoryAnalysis, settings: Settings) -> Score:
             "from_seconds": round(seconds[first], 2),
             "to_seconds": round(seconds[last], 2),
             "commanded": "go out and back the same way"
-            if obedience.command.velocities is None
+            if command.velocities is None
             else _in_words(obedience.balanced[first : last + 1]),
         }
         for first, last in obedience.departures(way_back)
@@ -61,10 +56,10 @@ def following(rollout: MemoryAnalysis, settings: Settings) -> Score:
         "share_done": round(obedience.share_done, 3),
         "share_of_way_back": way_back and round(way_back, 3),
         "lag_seconds": round(obedience.lag * seconds[-1] / max(len(seconds) - 1, 1), 2),
-        "turn_scale": obedience.turn_scale if obedience.command.knows_angles else None,
-        "pose_source": rollout.camera.source,
+        "turn_scale": obedience.turn_scale if command.knows_angles else None,
+        "pose_source": rollout[CAMERA_PATH].source,
     }
-    return Score(obedience.score(way_back), details | rollout.command_details())
+    return Score(obedience.score(way_back), details | command_details(rollout, command.source))
 
 
 def _in_words(velocities: Floats) -> str:

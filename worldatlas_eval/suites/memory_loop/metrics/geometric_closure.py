@@ -10,12 +10,18 @@ from msgspec import Meta
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.registry import metric
-from worldatlas_eval.core.settings import Positive, Share
+from worldatlas_eval.core.settings import Positive, Settings, Share
 from worldatlas_eval.geometry import closure
 from worldatlas_eval.geometry.cameras import on_grid
 from worldatlas_eval.geometry.closure import MatchedView
-from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis, scored_pairs
-from worldatlas_eval.suites.memory_loop.journey import PairSettings
+from worldatlas_eval.inputs.cameras import CAMERAS
+from worldatlas_eval.inputs.pictures import PICTURES
+from worldatlas_eval.inputs.scene_depth import SCENE_DEPTH
+from worldatlas_eval.inputs.screen import SCREEN
+from worldatlas_eval.inputs.track import TRACK
+from worldatlas_eval.inputs.video import VIDEO
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.suites.memory_loop.pairs import PAIR_FRAMES, PAIRS, per_pair, scored_pairs
 
 # A first frame with this many keypoints would have matched, had its content been remembered.
 TEXTURED_KEYPOINTS = 100
@@ -29,7 +35,7 @@ PLAINLY_THERE, PLAINLY_GONE = {"score": 0.93, "agreeing_share": 0.75}, {"score":
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClosureSettings(PairSettings):
+class ClosureSettings(Settings):
     closure_model: Literal["best", "by_baseline"]
     closure_unmatched: Literal["zero", "skip"]
     closure_reference_width: Positive | None
@@ -61,18 +67,18 @@ def _explain(details: Details, settings: ClosureSettings) -> str:
     position=4,
     backend="sift_epipolar",
     experimental=False,
-    needs=("video", "poses", "intrinsics"),
+    needs=(PAIR_FRAMES, PICTURES, CAMERAS),
     settings=ClosureSettings,
     explain=_explain,
     frames=scored_pairs,
     revision=2,
     tolerance=0.005,
 )
-def geometric_closure(rollout: MemoryAnalysis, settings: ClosureSettings) -> Score:
+def geometric_closure(rollout: RolloutAnalysis, settings: ClosureSettings) -> Score:
     """Whether corners and marks that are seen again lie where the camera's poses say they should."""
 
-    places, found = range(len(rollout.pairs)), {}
-    if (side := settings.closure_quick_side) and side < max(rollout.video.size):
+    places, found = range(len(rollout[PAIRS])), {}
+    if (side := settings.closure_quick_side) and side < max(rollout[VIDEO].size):
         trial = places[QUICK_TRIAL_EVERY // 2 :: QUICK_TRIAL_EVERY]
         found = _plain_pairs(rollout, settings, trial)
         if 2 * len(found) >= len(trial):
@@ -82,15 +88,17 @@ def geometric_closure(rollout: MemoryAnalysis, settings: ClosureSettings) -> Sco
     scores = [row["score"] for row in rows if row["score"] is not None]
     details = {
         "pairs_left_out": len(rows) - len(scores),
-        "per_pair": [pair | row for pair, row in zip(rollout.per_pair(), rows, strict=True)],
+        "per_pair": [pair | row for pair, row in zip(per_pair(rollout), rows, strict=True)],
     }
     if not scores:
-        message = f"{rollout.video.path}: none of the {len(rows)} pairs has {settings.min_sift_matches} usable matches."
+        message = (
+            f"{rollout[VIDEO].path}: none of the {len(rows)} pairs has {settings.min_sift_matches} usable matches."
+        )
         raise NotApplicable("too_few_matches", message, details)
     return Score(sum(scores) / len(scores), details)
 
 
-def _plain_pairs(rollout: MemoryAnalysis, settings: ClosureSettings, places: Sequence[int]) -> dict[int, Details]:
+def _plain_pairs(rollout: RolloutAnalysis, settings: ClosureSettings, places: Sequence[int]) -> dict[int, Details]:
     """Those of the pairs that a quick look settles."""
 
     def is_plain(row: Details) -> bool:
@@ -103,17 +111,17 @@ def _plain_pairs(rollout: MemoryAnalysis, settings: ClosureSettings, places: Seq
 
 
 def _scored_pairs(
-    rollout: MemoryAnalysis, settings: ClosureSettings, places: Sequence[int], quick: bool
+    rollout: RolloutAnalysis, settings: ClosureSettings, places: Sequence[int], quick: bool
 ) -> dict[int, Details]:
-    poses, cameras, pairs, pictures = rollout.track.poses, rollout.cameras, rollout.pairs, rollout.pictures
+    poses, cameras, pairs, pictures = rollout[TRACK].poses, rollout[CAMERAS], rollout[PAIRS], rollout[PICTURES]
     views, limits = (
-        pictures.views(rollout.pair_frames),
+        pictures.views(rollout[PAIR_FRAMES]),
         (settings.closure_quick_side, QUICK_FEATURES) if quick else (None, 0),
     )
     matches = dict(
-        zip(places, pictures.sift_matches([rollout.pair_frames[place] for place in places], *limits), strict=True)
+        zip(places, pictures.sift_matches([rollout[PAIR_FRAMES][place] for place in places], *limits), strict=True)
     )
-    screen, depth, video_size = rollout.screen, rollout.scene_depth or 1.0, rollout.video.size
+    screen, depth, video_size = rollout[SCREEN], rollout[SCENE_DEPTH] or 1.0, rollout[VIDEO].size
     bounds = (settings.closure_max_rotation_degrees, settings.closure_max_translation_ratio * depth, depth)
 
     def scored(place: int) -> Details:

@@ -12,10 +12,14 @@ from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.registry import metric
 from worldatlas_eval.core.settings import Positive, Share
-from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis, scored_pairs
+from worldatlas_eval.inputs.cameras import CAMERAS
+from worldatlas_eval.inputs.pictures import PICTURES
+from worldatlas_eval.inputs.screen import OVERLAYS
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.suites.memory_loop.decay import Decay, fit_decay
 from worldatlas_eval.suites.memory_loop.metrics.aligned_fidelity import AlignedSettings, aligned_pairs
 from worldatlas_eval.suites.memory_loop.metrics.revisit_fidelity import fidelity_by_pair
+from worldatlas_eval.suites.memory_loop.pairs import PAIR_FRAMES, PAIRS, per_pair, scored_pairs
 
 MIN_SCORE_RANGE = 0.02
 PAIRS_AT_EACH_END = 3
@@ -45,7 +49,8 @@ def _explain(details: Details, settings: HalfLifeSettings) -> str:
     position=6,
     backend="exponential_fit",
     experimental=False,
-    needs=("video", "poses"),
+    needs=(PAIR_FRAMES, PICTURES),
+    may_use=(OVERLAYS, CAMERAS),
     settings=HalfLifeSettings,
     explain=_explain,
     networks=("dino",),
@@ -53,12 +58,12 @@ def _explain(details: Details, settings: HalfLifeSettings) -> str:
     revision=2,
     tolerance=VERIFY_TOLERANCE,
 )
-def half_life(rollout: MemoryAnalysis, settings: HalfLifeSettings) -> Score:
+def half_life(rollout: RolloutAnalysis, settings: HalfLifeSettings) -> Score:
     """How long fidelity takes to make half of its fall, as a share of a minute."""
 
     scores = np.array(fidelity_by_pair(rollout)["score"])
-    gaps = np.array([pair.gap_seconds for pair in rollout.pairs])
-    details: dict[str, Any] = {"per_pair": rollout.per_pair(score=scores.tolist())}
+    gaps = np.array([pair.gap_seconds for pair in rollout[PAIRS]])
+    details: dict[str, Any] = {"per_pair": per_pair(rollout, score=scores.tolist())}
     if len(gaps) < settings.half_life_min_points or not np.ptp(gaps):
         counts = f"{len(gaps)} pairs at {len(set(gaps))} gaps"
         message = f"A fit needs {settings.half_life_min_points} pairs and more than one gap; there are {counts}."
@@ -84,14 +89,14 @@ def _score_of(fit: Decay, settings: HalfLifeSettings) -> float:
     return min(fit.half_life_seconds / settings.half_life_reference_seconds, 1.0)
 
 
-def _require_aligned_fall(rollout: MemoryAnalysis, settings: HalfLifeSettings, across: str, details: Details) -> None:
+def _require_aligned_fall(rollout: RolloutAnalysis, settings: HalfLifeSettings, across: str, details: Details) -> None:
     """Fidelity also falls with a change of viewpoint, and wanders about its floor once the scene is lost."""
-    places = range(len(rollout.pairs))
+    places = range(len(rollout[PAIRS]))
     ends = aligned_pairs(rollout, settings, [*places[:PAIRS_AT_EACH_END], *places[-PAIRS_AT_EACH_END:]])
     early, late = (mean(one.score for one in part) for part in (ends[:PAIRS_AT_EACH_END], ends[PAIRS_AT_EACH_END:]))
     details |= {"aligned_at_shortest_gaps": early, "aligned_at_longest_gaps": late}
     if early is not None and early < LOST_BELOW:
-        message = f"The scene was already lost by the first revisit, after {rollout.pairs[0].gap_seconds:.0f} s."
+        message = f"The scene was already lost by the first revisit, after {rollout[PAIRS][0].gap_seconds:.0f} s."
         raise NotApplicable("no_decay", message, details)
     if early is None or late is None or early - late < MIN_ALIGNED_FALL:
         raise NotApplicable("no_decay", f"The last revisits are no worse than the first, {across}.", details)

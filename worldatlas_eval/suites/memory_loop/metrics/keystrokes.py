@@ -7,14 +7,20 @@ from typing import Any, Literal
 import numpy as np
 
 from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.inputs import Input
 from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.normalization import Normalization
-from worldatlas_eval.core.registry import metric
+from worldatlas_eval.core.registry import metric, register
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.geometry.keystrokes import Keystrokes, keystrokes
 from worldatlas_eval.geometry.tracks import poses_at
-from worldatlas_eval.rollout.camera_path import expect_camera_path
-from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
+from worldatlas_eval.inputs.camera_path import CAMERA_PATH, require_followed
+from worldatlas_eval.inputs.command import COMMAND_FILES, command_details
+from worldatlas_eval.inputs.odometry import ODOMETRY
+from worldatlas_eval.inputs.track import TRACK
+from worldatlas_eval.inputs.track_test import has_whole_track, require_sound_track
+from worldatlas_eval.inputs.video import VIDEO
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
 
 # The published thresholds are in metres, and a video's own motion is in scene depths.
 USUAL_DEPTH_METRES = 3.0
@@ -25,33 +31,30 @@ class KeystrokeSettings(Settings):
     keystroke_rules: Literal["published", "fitted"]
 
 
-def _is_published(rollout: MemoryAnalysis) -> bool:
-    settings: Any = rollout.settings
-    return bool(settings.keystroke_rules == "published")
+def _is_published(rollout: RolloutAnalysis) -> bool:
+    return bool(rollout.settings.keystroke_rules == "published")
 
 
-def _check(rollout: MemoryAnalysis) -> None:
-    rollout.commands.keys(_is_published(rollout))
-    if _is_published(rollout) and not rollout.estimates_poses:
-        _ = rollout.track
+def _require_keys(rollout: RolloutAnalysis) -> None:
+    rollout[COMMAND_FILES].keys(_is_published(rollout))
+    if _is_published(rollout) and not rollout.is_estimated(TRACK):
+        _ = rollout[TRACK]
 
 
-def _prepare(rollout: MemoryAnalysis) -> None:
-    _check(rollout)
-    if not _is_published(rollout):
-        expect_camera_path(rollout)
+def _announce(rollout: RolloutAnalysis) -> None:
+    _require_keys(rollout)
+    rollout.announce(TRACK if _is_published(rollout) else CAMERA_PATH)
 
 
-def _measure(rollout: MemoryAnalysis) -> tuple[Keystrokes, Details]:
-    _prepare(rollout)
-    video, published = rollout.video, _is_published(rollout)
-    keys, command_source = rollout.commands.keys(published)
-    if published or rollout.has_whole_track:
-        rollout.require_sound_track()
-        frames, poses, source = rollout.track.frames, rollout.track.poses, rollout.track.source
+def _measure(rollout: RolloutAnalysis) -> tuple[Keystrokes, Details]:
+    video, published = rollout[VIDEO], _is_published(rollout)
+    keys, command_source = rollout[COMMAND_FILES].keys(published)
+    if published or has_whole_track(rollout):
+        require_sound_track(rollout)
+        frames, poses, source = rollout[TRACK].frames, rollout[TRACK].poses, rollout[TRACK].source
     else:
-        rollout.require_followed()
-        frames, poses, source = rollout.survey.odometry.frames, rollout.survey.odometry.poses.copy(), "estimated"
+        require_followed(rollout)
+        frames, poses, source = rollout[ODOMETRY].frames, rollout[ODOMETRY].poses.copy(), "estimated"
         poses[:, :3, 3] *= USUAL_DEPTH_METRES
     if not published:
         every = np.arange(frames[0], frames[-1] + 1)
@@ -64,7 +67,21 @@ def _measure(rollout: MemoryAnalysis) -> tuple[Keystrokes, Details]:
         "looking_from_degrees_per_second": round(np.degrees(found.thresholds[1]) * video.fps, 3),
         "pose_source": source,
     }
-    return found, details | rollout.command_details(command_source)
+    return found, details | command_details(rollout, command_source)
+
+
+KEYSTROKES = register(
+    Input(
+        name="keystrokes",
+        make=_measure,
+        needs=(COMMAND_FILES,),
+        may_use=(TRACK, CAMERA_PATH),
+        settings=KeystrokeSettings,
+        announce=_announce,
+        vet=_require_keys,
+        checked=False,
+    )
+)
 
 
 def _keystroke_metric(name: str, title: str, position: int, is_error: bool = False) -> Callable[[Any], Any]:
@@ -73,21 +90,19 @@ def _keystroke_metric(name: str, title: str, position: int, is_error: bool = Fal
         title=title,
         position=position,
         backend="pose_keystrokes",
-        needs=("video", "poses if any", "command"),
-        settings=KeystrokeSettings,
+        needs=(KEYSTROKES,),
+        settings=Settings,
         gated=False,
         experimental=False,
-        prepare=_prepare,
-        check=_check,
         normalization=Normalization(higher_is_better=False) if is_error else None,
         tolerance=0.01,
     )
 
 
-def _scored(rollout: MemoryAnalysis, value: Callable[[Keystrokes], Score]) -> Score:
-    found, details = rollout.shared.get(_measure, lambda: _measure(rollout))
+def _scored(rollout: RolloutAnalysis, value: Callable[[Keystrokes], Score]) -> Score:
+    found, details = rollout[KEYSTROKES]
     score = value(found)
-    return Score(score.value, score.details | details, estimated=details["pose_source"] == "estimated")
+    return Score(score.value, score.details | details)
 
 
 def _error(found: Keystrokes, kind: int) -> Score:
@@ -97,24 +112,24 @@ def _error(found: Keystrokes, kind: int) -> Score:
 
 
 @_keystroke_metric("keystroke_strict_action_accuracy", "Keys (strict)", 20)
-def strict_accuracy(rollout: MemoryAnalysis, settings: KeystrokeSettings) -> Score:
+def strict_accuracy(rollout: RolloutAnalysis, settings: Settings) -> Score:
     """The share of the frames in which the camera did just what the keys said."""
     return _scored(rollout, lambda found: Score(found.strict_accuracy()))
 
 
 @_keystroke_metric("keystroke_partial_action_accuracy", "Keys (partial)", 21)
-def partial_accuracy(rollout: MemoryAnalysis, settings: KeystrokeSettings) -> Score:
+def partial_accuracy(rollout: RolloutAnalysis, settings: Settings) -> Score:
     """How much the keys that were pressed and the motions that were made overlap, frame by frame."""
     return _scored(rollout, lambda found: Score(found.partial_accuracy()))
 
 
 @_keystroke_metric("keystroke_natet", "Walking error", 22, is_error=True)
-def walking_error(rollout: MemoryAnalysis, settings: KeystrokeSettings) -> Score:
+def walking_error(rollout: RolloutAnalysis, settings: Settings) -> Score:
     """How far the camera strayed from a straight, steady walk the commanded way. Lower is better."""
     return _scored(rollout, lambda found: _error(found, 0))
 
 
 @_keystroke_metric("keystroke_nater", "Turning error", 23, is_error=True)
-def turning_error(rollout: MemoryAnalysis, settings: KeystrokeSettings) -> Score:
+def turning_error(rollout: RolloutAnalysis, settings: Settings) -> Score:
     """How far the camera strayed from a steady turn the commanded way. Lower is better."""
     return _scored(rollout, lambda found: _error(found, 1))

@@ -13,11 +13,16 @@ from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.core.words import count
 from worldatlas_eval.geometry.returns import Returns
 from worldatlas_eval.imaging.alignment import Visit
-from worldatlas_eval.rollout.reference import no_revisit
-from worldatlas_eval.rollout.revisit_search import Revisit
-from worldatlas_eval.rollout.revisits import expect_revisits
-from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
+from worldatlas_eval.inputs.camera_path import CAMERA_PATH, require_followed
+from worldatlas_eval.inputs.command import COMMAND, command_details, has_command
+from worldatlas_eval.inputs.reference import REFERENCE
+from worldatlas_eval.inputs.reference_motion import no_revisit
+from worldatlas_eval.inputs.screen import OVERLAYS
+from worldatlas_eval.inputs.video import VIDEO
+from worldatlas_eval.recall.search import Revisit
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.suites.memory_loop.collapse import collapse_frame
+from worldatlas_eval.suites.memory_loop.commanded import FINDINGS, OBEDIENCE, QUESTIONS, WAY_BACK
 from worldatlas_eval.suites.memory_loop.curves import recall_chart
 from worldatlas_eval.suites.memory_loop.decay import halving_time
 from worldatlas_eval.suites.memory_loop.panels import from_template
@@ -50,28 +55,27 @@ def _panel(page: SamplePage) -> str:
     title="Recall",
     position=0,
     backend="aligned_correlation",
-    needs=("video", "poses if any", "command"),
+    needs=(FINDINGS,),
+    may_use=(WAY_BACK,),
     settings=Settings,
     gated=False,
-    prepare=expect_revisits,
-    check=lambda rollout: rollout.has_command,
+    check=has_command,
     revision=2,
     explain=_explain,
     panel=_panel,
     tolerance=0.02,
 )
-def recall(rollout: MemoryAnalysis, settings: Settings) -> Score:
+def recall(rollout: RolloutAnalysis, settings: Settings) -> Score:
     """Of the scenery that left the view and came back, the share that came back the same."""
-    expect_revisits(rollout)
-    if rollout.has_command and not rollout.questions:
-        source = rollout.command.source
+    if has_command(rollout) and not rollout[QUESTIONS]:
+        source = rollout[COMMAND].source
         raise no_revisit(
-            rollout.reference.video.path if source == "reference" else f"The command of {rollout.video.path}"
+            rollout[REFERENCE][VIDEO].path if source == "reference" else f"The command of {rollout[VIDEO].path}"
         )
-    video, camera, findings = rollout.video, rollout.camera, rollout.findings
+    video, camera, findings = rollout[VIDEO], rollout[CAMERA_PATH], rollout[FINDINGS]
     # A video that could not be followed may well have left. A blank one has nothing that could.
     if findings.outcome == "never_left" and _is_detailed(findings.visits):
-        rollout.require_followed()
+        require_followed(rollout)
     counted = findings.revisits
     score = (
         float(np.average([one.score for one in counted], weights=[one.weight for one in counted])) if counted else 0.0
@@ -87,16 +91,16 @@ def recall(rollout: MemoryAnalysis, settings: Settings) -> Score:
         "pose_source": camera.source,
         "lost_frames": camera.lost,
         "jump_cuts": camera.jumps,
-        "screen": rollout.survey.screen.details(),
+        "screen": rollout[OVERLAYS].details(),
         "frame_count": video.frame_count,
         "fps": video.fps,
-        **rollout.command_details(),
+        **command_details(rollout, rollout[COMMAND].source if has_command(rollout) else None),
     }
-    if questions := rollout.questions:
-        reached, turned = questions.reached(counted, rollout.way_back or 0), questions.share_of_turn_made(findings)
+    if questions := rollout[QUESTIONS]:
+        reached, turned = questions.reached(counted, rollout[WAY_BACK] or 0), questions.share_of_turn_made(findings)
         details |= {
             "recall_where_reached": round(score, 4),
-            "following": rollout.obedience.score(rollout.way_back),
+            "following": rollout[OBEDIENCE].score(rollout[WAY_BACK]),
             "share_reached": round(float(reached.mean()), 3),
             "share_of_turn_made": round(turned, 3),
             "commanded_revisits": np.column_stack([questions.frames(), reached]),

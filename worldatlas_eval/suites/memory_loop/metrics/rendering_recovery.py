@@ -10,13 +10,14 @@ from msgspec import Meta
 from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.registry import metric
-from worldatlas_eval.core.settings import Positive
-from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis, scored_pairs
-from worldatlas_eval.suites.memory_loop.journey import PairSettings
+from worldatlas_eval.core.settings import Positive, Settings
+from worldatlas_eval.inputs.pictures import PICTURES
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.suites.memory_loop.pairs import PAIR_FRAMES, per_pair, scored_pairs
 
 
 @dataclass(frozen=True, kw_only=True)
-class RenderingSettings(PairSettings):
+class RenderingSettings(Settings):
     lightness_tau: Positive
     chroma_tau: Positive
     texture_model: Literal["vgg19"] | None
@@ -35,23 +36,23 @@ def _explain(details: Details, settings: RenderingSettings) -> str:
     position=5,
     backend=lambda settings: "cielab_gram" if settings.texture_model else "cielab",
     experimental=False,
-    needs=("video", "poses"),
+    needs=(PAIR_FRAMES, PICTURES),
     settings=RenderingSettings,
     explain=_explain,
     networks=lambda settings: ("vgg",) if settings.texture_model else (),
     frames=scored_pairs,
     tolerance=0.001,
 )
-def rendering_recovery(rollout: MemoryAnalysis, settings: RenderingSettings) -> Score:
+def rendering_recovery(rollout: RolloutAnalysis, settings: RenderingSettings) -> Score:
     """Whether light and colour, and optionally texture, come back as they were."""
-    shifts = rollout.pictures.lab_shifts(rollout.pair_frames)
+    shifts = rollout[PICTURES].lab_shifts(rollout[PAIR_FRAMES])
     terms = {
         "lightness_score": [math.exp(-abs(shift[0]) / settings.lightness_tau) for shift in shifts],
         "chroma_score": [math.exp(-math.hypot(*shift[1:]) / settings.chroma_tau) for shift in shifts],
     }
     if settings.texture_model:
-        grams = rollout.pictures.features("vgg", rollout.pair_frames)
+        grams = rollout[PICTURES].features("vgg", rollout[PAIR_FRAMES])
         distances = [float(np.sum((first - revisit).astype(np.float64) ** 2)) for first, revisit in grams]
         terms["texture_score"] = [math.exp(-distance / settings.gram_tau) for distance in distances]
     scores = [sum(parts) / len(parts) for parts in zip(*terms.values(), strict=True)]
-    return Score(sum(scores) / len(scores), {"per_pair": rollout.per_pair(score=scores, **terms)})
+    return Score(sum(scores) / len(scores), {"per_pair": per_pair(rollout, score=scores, **terms)})

@@ -9,10 +9,14 @@ from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.registry import metric
 from worldatlas_eval.core.sample_page import SamplePage
 from worldatlas_eval.core.sampling import spread
-from worldatlas_eval.rollout.track_test import short_track
-from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
+from worldatlas_eval.inputs.scene_depth import SCENE_DEPTH
+from worldatlas_eval.inputs.track import TRACK
+from worldatlas_eval.inputs.track_faults import short_track
+from worldatlas_eval.inputs.video import VIDEO
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.suites.memory_loop.journey import PairSettings
 from worldatlas_eval.suites.memory_loop.journey_charts import JourneyCharts
+from worldatlas_eval.suites.memory_loop.pairs import JOURNEY
 from worldatlas_eval.suites.memory_loop.panels import from_template, stored_pairs
 
 PATH_POINTS = 121
@@ -37,7 +41,7 @@ def _panel(page: SamplePage) -> str:
     return from_template("journey", page=page, warnings=gate.get("warnings", []), journey=charts, split=split)
 
 
-def _check(rollout: MemoryAnalysis) -> None:
+def _check(rollout: RolloutAnalysis) -> None:
     return_gate(rollout, rollout.settings)
 
 
@@ -47,16 +51,16 @@ def _check(rollout: MemoryAnalysis) -> None:
     position=1,
     backend="pose_loop_gate",
     experimental=False,
-    needs=("video", "poses"),
+    needs=(JOURNEY,),
     settings=PairSettings,
     revision=2,
     explain=_explain,
     panel=_panel,
     check=_check,
 )
-def return_gate(rollout: MemoryAnalysis, settings: PairSettings) -> Score:
+def return_gate(rollout: RolloutAnalysis, settings: PairSettings) -> Score:
     """Whether the camera's poses show that it left and came back. If not, the metrics that use poses count as 0."""
-    journey, video = rollout.journey, rollout.video
+    journey, video = rollout[JOURNEY], rollout[VIDEO]
     details = {
         "departed": journey.departed,
         "returned": journey.returned,
@@ -65,7 +69,7 @@ def return_gate(rollout: MemoryAnalysis, settings: PairSettings) -> Score:
         "strict_pairs": len(journey.strict_pairs),
         "jump_cuts": journey.jumps,
         "scale": journey.space.scale,
-        "scene_depth": rollout.scene_depth if settings.translation_floor else None,
+        "scene_depth": rollout[SCENE_DEPTH] if settings.translation_floor else None,
         "track_coverage": journey.coverage,
         "frame_count": video.frame_count,
         "fps": video.fps,
@@ -73,15 +77,15 @@ def return_gate(rollout: MemoryAnalysis, settings: PairSettings) -> Score:
     }
     if journey.gate_passed is None:
         raise NotApplicable(
-            "short_track", short_track(rollout.files, rollout.track, video, journey.coverage).message, details
+            "short_track", short_track(rollout.files, rollout[TRACK], video, journey.coverage).message, details
         )
     return Score(float(journey.gate_passed), details)
 
 
-def _path(rollout: MemoryAnalysis) -> dict[str, Any]:
+def _path(rollout: RolloutAnalysis) -> dict[str, Any]:
     """A sketch of the track as the first camera sees it, so that a report can draw it without the sidecars."""
 
-    track = rollout.track
+    track = rollout[TRACK]
     rows = spread(len(track.frames), PATH_POINTS)
     poses = np.linalg.inv(track.poses[0]) @ track.poses[rows]
     return {
@@ -89,5 +93,5 @@ def _path(rollout: MemoryAnalysis) -> dict[str, Any]:
         "right": poses[:, 0, 3].round(3).tolist(),
         "forward": poses[:, 2, 3].round(3).tolist(),
         "heading_degrees": np.degrees(np.unwrap(np.arctan2(poses[:, 0, 2], poses[:, 2, 2]))).round(1).tolist(),
-        "distance": rollout.journey.space.from_row(0)[rows].round(3).tolist(),
+        "distance": rollout[JOURNEY].space.from_row(0)[rows].round(3).tolist(),
     }

@@ -11,7 +11,9 @@ from worldatlas_eval.core.registry import metric
 from worldatlas_eval.core.sampling import spread
 from worldatlas_eval.core.settings import NonNegative, Positive, Settings, Share
 from worldatlas_eval.imaging.appearance import clamp
-from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
+from worldatlas_eval.inputs.pictures import PICTURES
+from worldatlas_eval.inputs.video import VIDEO
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,15 +32,15 @@ class ConsistencySettings(Settings):
             raise ValueError("progress_upper must be above progress_lower")
 
 
-def _samples(rollout: MemoryAnalysis, settings: ConsistencySettings) -> list[int]:
+def _samples(rollout: RolloutAnalysis, settings: ConsistencySettings) -> list[int]:
 
-    if rollout.video.frame_count < 2:
-        raise NotApplicable("too_few_frames", f"{rollout.video.path} has only one frame.")
-    samples: list[int] = spread(rollout.video.frame_count, settings.protocol_frames).tolist()
+    if rollout[VIDEO].frame_count < 2:
+        raise NotApplicable("too_few_frames", f"{rollout[VIDEO].path} has only one frame.")
+    samples: list[int] = spread(rollout[VIDEO].frame_count, settings.protocol_frames).tolist()
     return samples
 
 
-def _comparisons(rollout: MemoryAnalysis, settings: ConsistencySettings) -> list[tuple[int, int]]:
+def _comparisons(rollout: RolloutAnalysis, settings: ConsistencySettings) -> list[tuple[int, int]]:
     """The first sample against those at the quarters, then against the last. No other sample counts."""
     samples = _samples(rollout, settings)
     last = len(samples) - 1
@@ -57,16 +59,16 @@ def _explain(details: Details, settings: ConsistencySettings) -> str:
     position=7,
     backend="dinov2",
     experimental=False,
-    needs=("video",),
+    needs=(PICTURES,),
     settings=ConsistencySettings,
     explain=_explain,
     networks=("dino",),
     frames=lambda rollout: _comparisons(rollout, rollout.settings),
 )
-def revisit_consistency(rollout: MemoryAnalysis, settings: ConsistencySettings) -> Score:
+def revisit_consistency(rollout: RolloutAnalysis, settings: ConsistencySettings) -> Score:
     """Whether the video ends as it began, having looked different in between. It needs no poses."""
 
-    pictures, comparisons = rollout.pictures, _comparisons(rollout, settings)
+    pictures, comparisons = rollout[PICTURES], _comparisons(rollout, settings)
     *between, alike = pictures.dino_similarity(comparisons)
     ends = comparisons[-1:]
     (ssim,) = pictures.ssim(ends)

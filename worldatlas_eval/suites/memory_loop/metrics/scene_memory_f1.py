@@ -2,9 +2,9 @@
 
 from worldatlas_eval.core.metric import Score
 from worldatlas_eval.core.registry import metric
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.suites.memory_loop import legs
-from worldatlas_eval.suites.memory_loop.analysis import MemoryAnalysis
-from worldatlas_eval.suites.memory_loop.probe import probe_source
+from worldatlas_eval.suites.memory_loop.probe import CLOUD_SOURCE
 
 
 @metric(
@@ -12,15 +12,14 @@ from worldatlas_eval.suites.memory_loop.probe import probe_source
     title="Cloud probe",
     position=8,
     backend="point_cloud_f1",
-    needs=("clouds",),
+    needs=(CLOUD_SOURCE,),
     settings=legs.CloudSettings,
     explain=legs.explain_overlap,
-    check=probe_source,
 )
-def scene_memory_f1(rollout: MemoryAnalysis, settings: legs.CloudSettings) -> Score:
+def scene_memory_f1(rollout: RolloutAnalysis, settings: legs.CloudSettings) -> Score:
     """The overlap of two given clouds, or of the depth before and after the first change of action."""
 
-    source = probe_source(rollout)
+    source = rollout[CLOUD_SOURCE]
     clouds = legs.leg_clouds(rollout, source, settings) if isinstance(source, legs.Split) else source.clouds
     score = legs.compare_clouds(*clouds, rollout, settings)
     return Score(score.f1, source.details | legs.cloud_details(score))

@@ -2,24 +2,25 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from copy import copy
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from worldatlas_eval.core.arrays import Array, Floats, Image, Mask
 from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.core.registry import all_networks
-from worldatlas_eval.core.settings import Settings
+from worldatlas_eval.core.inputs import Input
+from worldatlas_eval.core.registry import all_networks, register
 from worldatlas_eval.imaging import appearance, matching
 from worldatlas_eval.imaging.levelling import grey_of
 from worldatlas_eval.imaging.overlays import Scenery
+from worldatlas_eval.inputs.screen import SCREEN, Screen
+from worldatlas_eval.inputs.video import FRAME_PASS, VIDEO
 from worldatlas_eval.readers.frames import Frame
-from worldatlas_eval.rollout.frame_pass import FramePass, KeptFrames
-from worldatlas_eval.rollout.once import Memo
-from worldatlas_eval.rollout.resources import Resources
-from worldatlas_eval.rollout.screen import Screen
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
+from worldatlas_eval.rollout.frame_pass import KeptFrames
+from worldatlas_eval.rollout.memo import Memo
 
 # Two frame numbers, the earlier first.
 Comparison: TypeAlias = tuple[int, int]
@@ -39,16 +40,23 @@ class Matches(NamedTuple):
 
 
 class Pictures:
-    def __init__(
-        self, frame_pass: FramePass, screen: Callable[[], Screen], name: Path, settings: Settings, resources: Resources
-    ) -> None:
-        self._pass, self._name, self._settings, self._resources = frame_pass, name, settings, resources
-        self._find_screen, self._screen = screen, Screen()
+    def __init__(self, rollout: RolloutAnalysis) -> None:
+        self._reader, self._pass, self._resources = rollout, rollout[FRAME_PASS], rollout.resources
         self._requests: dict[frozenset[int], KeptFrames] = {}
         self._frames: dict[int, Frame] = {}
         self._features: dict[str, dict[View, Array]] = defaultdict(dict)
         self._embedding: dict[str, threading.Lock] = {}
         self._ssim, self._masks = Memo(), Memo()
+
+    def for_reader(self, reader: RolloutAnalysis) -> "Pictures":
+        """The same frames and features, with networks as this reader declared them."""
+        own = copy(self)
+        own._reader = reader
+        return own
+
+    @property
+    def _screen(self) -> Screen:
+        return self._reader[SCREEN]
 
     def expect(self, comparisons: Sequence[Comparison]) -> KeptFrames:
         """Announces frames that will be asked for, so that one pass over the video gets them all."""
@@ -61,7 +69,7 @@ class Pictures:
         covering = [announced for announced in list(self._requests) if numbers <= announced]
         request = self._requests[min(covering, key=len)] if covering else self.expect(comparisons)
         self._pass.feed(request)
-        self._screen = self._find_screen()
+        _ = self._screen  # found now, because finding it needs the threads that are about to ask for it
         self._frames.update(frames := request.frames)
         return [(View(a, frames[a].size), View(b, frames[a].size)) for a, b in comparisons]
 
@@ -85,17 +93,16 @@ class Pictures:
 
     def features(self, network: str, comparisons: Sequence[Comparison]) -> list[tuple[Array, Array]]:
         """What the network makes of each comparison's two frames."""
+        self._reader.require_network(network)
         pairs, found = self.views(comparisons), all_networks()[network]
         with self._embedding.setdefault(network, threading.Lock()):
             known = self._features[network]
             missing = [view for view in _distinct(pairs) if view not in known]
-            known.update(
-                zip(missing, self._resources.features(found, self._settings, self.scenery, missing), strict=True)
-            )
+            known.update(zip(missing, self._reader.features(network, self.scenery, missing), strict=True))
         for view in _distinct(pairs):
             if not (np.isfinite(known[view]).all() and np.any(known[view])):
                 message = f"{found.title} gave all-zero or non-finite features for frame {view.number}"
-                raise NotApplicable("backend_failed", f"{self._name}: {message}. Check its weights file.")
+                raise NotApplicable("backend_failed", f"{self._reader[VIDEO].path}: {message}. Check its weights file.")
         return [(known[a], known[b]) for a, b in pairs]
 
     def dino_similarity(self, comparisons: Sequence[Comparison]) -> list[float]:
@@ -146,3 +153,8 @@ class Pictures:
 
 def _distinct(pairs: Iterable[tuple[View, View]]) -> list[View]:
     return sorted({view for pair in pairs for view in pair})
+
+
+PICTURES = register(
+    Input(name="pictures", word="video", make=Pictures, needs=(FRAME_PASS, SCREEN), hand_over=Pictures.for_reader)
+)

@@ -8,9 +8,15 @@ import cv2
 import numpy as np
 
 from worldatlas_eval.core.arrays import Image, Mask
+from worldatlas_eval.core.inputs import Input
+from worldatlas_eval.core.metric import Details
+from worldatlas_eval.core.registry import register
 from worldatlas_eval.core.settings import Crop
 from worldatlas_eval.imaging import overlays
+from worldatlas_eval.inputs.probes import PROBES
+from worldatlas_eval.inputs.video import VIDEO
 from worldatlas_eval.odometry.probes import Probe
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
 
 NO_CROP: Crop = (0.0, 0.0, 0.0, 0.0)
 
@@ -69,3 +75,48 @@ def find_screen(spread: Sequence[Image], probes: Sequence[Probe], pictures: Mapp
     ]
     overlay = overlays.find_overlays([picture[window] for picture in spread], steps)
     return Screen(crop, overlay if overlay.any() else None)
+
+
+def _announce_search(rollout: RolloutAnalysis) -> None:
+    if rollout.settings.crop is None:
+        rollout.announce(PROBES)
+
+
+def _overlays(rollout: RolloutAnalysis) -> Screen:
+    if rollout.settings.crop is not None:
+        return Screen(rollout.settings.crop, source="config")
+    probes = rollout[PROBES]
+    pictures = probes.pictures(probes.usual_plan)
+    spread = [pictures[numbers[0]] for numbers in probes.usual_plan]
+    return find_screen(spread, probes.follow(probes.usual_plan), pictures)
+
+
+def _announce_if_ignored(rollout: RolloutAnalysis) -> None:
+    if rollout.settings.ignore_overlays:
+        rollout.announce(OVERLAYS)
+
+
+def _screen(rollout: RolloutAnalysis) -> Screen:
+    return rollout[OVERLAYS] if rollout.settings.ignore_overlays or rollout.settings.crop else Screen()
+
+
+def _details(rollout: RolloutAnalysis) -> Details:
+    return {} if rollout[SCREEN].is_plain else {"screen": rollout[SCREEN].details()}
+
+
+# All that is fixed to the screen, whatever the config. Our own metrics leave it out.
+OVERLAYS = register(
+    Input(name="overlays", make=_overlays, needs=(VIDEO,), may_use=(PROBES,), announce=_announce_search)
+)
+# What the config has the official metrics leave out.
+SCREEN: Input[Screen] = register(
+    Input(name="screen", make=_screen, may_use=(OVERLAYS,), announce=_announce_if_ignored, details=_details)
+)
+
+
+def known_from(details: Mapping[str, Details]) -> dict[Input[Any], Screen]:
+    """What a record's details spare a second search for. They have the crop, but not the overlays' exact shapes."""
+    stored = next((found["screen"] for found in details.values() if "screen" in found), None)
+    if stored and stored["overlays"]:
+        return {}
+    return {OVERLAYS: Screen(tuple(stored["crop"])) if stored else Screen()}

@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, TypeVar
+from copy import copy
+from typing import Any, TypeVar
 
 from worldatlas_eval.core.errors import NotApplicable
 
@@ -15,26 +16,14 @@ class Memo:
         self._outcomes: dict[Hashable, Any] = {}
 
     def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        # Errors are kept and raised as copies. A traceback holds on to every frame of video that its callers had.
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._outcomes:
                 try:
                     self._outcomes[key] = compute()
                 except NotApplicable as error:
-                    self._outcomes[key] = error
+                    self._outcomes[key] = NotApplicable(error.code, error.message, error.details)
         outcome: Value | NotApplicable = self._outcomes[key]
         if isinstance(outcome, NotApplicable):
-            raise outcome
+            raise copy(outcome)
         return outcome
-
-
-class once(Generic[Value]):
-    """A property that is computed once."""
-
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
-
-    def __get__(self, owner: Any, kind: type | None = None) -> Value:
-        if owner is None:
-            return self  # type: ignore[return-value]
-        memo: Memo = vars(owner).setdefault("_once", Memo())
-        return memo.get(self, lambda: self._compute(owner))

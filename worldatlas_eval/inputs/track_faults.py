@@ -9,6 +9,10 @@ from worldatlas_eval.core.arrays import Floats, Ints
 from worldatlas_eval.core.errors import NotApplicable, suppress_broken
 from worldatlas_eval.geometry.cameras import on_grid
 from worldatlas_eval.geometry.tracks import angles_between, poses_at, step_lengths
+from worldatlas_eval.inputs.probes import PROBES, Plan
+from worldatlas_eval.inputs.screen import OVERLAYS
+from worldatlas_eval.inputs.thumbnails import THUMBNAILS
+from worldatlas_eval.inputs.video import VIDEO
 from worldatlas_eval.odometry import agreement
 from worldatlas_eval.odometry.agreement import Agreement
 from worldatlas_eval.odometry.probes import PLACES, plan_probes
@@ -16,7 +20,7 @@ from worldatlas_eval.readers.depth import DepthSource
 from worldatlas_eval.readers.frames import FrameSource
 from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.readers.track import MIN_COVERAGE, Track
-from worldatlas_eval.rollout.survey import Plan, Survey
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
 
 DEPTH_PROBES = 8
 MIN_SHARE_FOLLOWED = 0.4
@@ -28,7 +32,6 @@ _WHOLE_VIDEO = "poses for the whole video: ViPE stops at frame 1,000 unless it i
 class Sidecar:
     """What came with a video, as far as it can be read."""
 
-    files: RolloutFiles
     track: Track
     cameras: Floats | None
     depth: DepthSource | None
@@ -69,18 +72,19 @@ def _sharpest_changes(track: Track, fps: float) -> Ints:
     return np.array([change[:, :3, :3].sum(axis=(1, 2)).argmax(), change[:, :3, 3].sum(axis=1).argmax()])
 
 
-def compare_with_video(sidecar: Sidecar, video: FrameSource, survey: Survey) -> TrackTest:
-    track, files = sidecar.track, sidecar.files
-    scenery = survey.screen.scenery(survey.size)
-    probes = list(filter(None, (probe.within(scenery) for probe in survey.probes(probe_plan(track, video)))))
+def compare_with_video(sidecar: Sidecar, rollout: RolloutAnalysis) -> TrackTest:
+    track, files, video, size = sidecar.track, rollout.files, rollout[VIDEO], rollout[THUMBNAILS].size
+    scenery = rollout[OVERLAYS].scenery(size)
+    followed = rollout[PROBES].follow(probe_plan(track, video))
+    probes = list(filter(None, (probe.within(scenery) for probe in followed)))
     if sidecar.cameras is None:
-        found = agreement.with_best_camera(track.frames, track.poses, probes, survey.size)
+        found = agreement.with_best_camera(track.frames, track.poses, probes, size)
     else:
-        claim = agreement.Claim(track.frames, track.poses, on_grid(sidecar.cameras, video.size, survey.size))
+        claim = agreement.Claim(track.frames, track.poses, on_grid(sidecar.cameras, video.size, size))
         found = agreement.Agreement(claim, probes)
     timing = video.frame_count, video.fps, track.last_frame_in_file
-    cause = agreement.find_fault(found, survey.size, *timing, sidecar.scene_depth or 1.0, sidecar.cameras is None)
-    if not cause and _cannot_be_tested(track, survey):
+    cause = agreement.find_fault(found, size, *timing, sidecar.scene_depth or 1.0, sidecar.cameras is None)
+    if not cause and _cannot_be_tested(track, rollout):
         cause = "Most of the picture is blank or shapeless, so nothing shows that the camera moved as they say."
     if (coverage := track.coverage(video.frame_count)) < MIN_COVERAGE:
         return TrackTest(found, short_track(files, track, video, coverage, cause))
@@ -88,7 +92,7 @@ def compare_with_video(sidecar: Sidecar, video: FrameSource, survey: Survey) -> 
         return TrackTest(
             found, NotApplicable("invalid_input", f"{files.poses} does not match the motion in {video.path}. {cause}")
         )
-    if sidecar.depth and (cause := _depth_fault(found, track, sidecar.depth, survey.size)):
+    if sidecar.depth and (cause := _depth_fault(found, track, sidecar.depth, size)):
         return TrackTest(
             found,
             NotApplicable("invalid_input", f"{sidecar.depth.path} does not match the motion in {video.path}. {cause}"),
@@ -96,11 +100,11 @@ def compare_with_video(sidecar: Sidecar, video: FrameSource, survey: Survey) -> 
     return TrackTest(found, None)
 
 
-def _cannot_be_tested(track: Track, survey: Survey) -> bool:
+def _cannot_be_tested(track: Track, rollout: RolloutAnalysis) -> bool:
     """Or two black frames would be a perfect revisit. A camera that turns too fast to follow is excused."""
     turns = angles_between(track.poses[:-1, :3, :3], track.poses[1:, :3, :3]) / np.diff(track.frames)
     too_fast = len(turns) and np.median(turns) > np.radians(FOLLOWED_DEGREES)
-    return not too_fast and survey.share_followed < MIN_SHARE_FOLLOWED
+    return not too_fast and rollout[PROBES].share_followed < MIN_SHARE_FOLLOWED
 
 
 def short_track(

@@ -8,8 +8,13 @@ import numpy as np
 
 from worldatlas_eval.core.arrays import Floats, Image, Ints
 from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.inputs import Input
+from worldatlas_eval.core.registry import register
 from worldatlas_eval.imaging.appearance import mean_squared_error
-from worldatlas_eval.readers.frames import Frame, FrameSource, frames_at
+from worldatlas_eval.inputs.reference import REFERENCE
+from worldatlas_eval.inputs.video import FIRST_FRAME, VIDEO
+from worldatlas_eval.readers.frames import Frame, FrameSource
+from worldatlas_eval.rollout.analysis import RolloutAnalysis
 
 # Early frames are the easiest, so a rollout that stops short of this share of its reference would gain by it.
 MIN_COVERAGE = 0.9
@@ -20,18 +25,30 @@ OPENING_SIZE = (128, 72)
 IDENTICAL_ERROR, SAME_PICTURE_ERROR = 0.00015, 0.0015
 FRAMES_OF_A_LATENT = 8  # a model's length is a whole number of these, and so may miss the reference's
 SAME_RATE = 0.01  # 29.97 is 30
+# Two frames show one moment within this share of the time between frames. Any farther, and motion would count as error.
+SAME_MOMENT = 0.05
 
 
 @dataclass(frozen=True)
 class Pairing:
     frames: Ints  # the rollout's, rising
-    reference_frames: Ints  # the reference's frame at each one's time
+    reference_frames: Ints  # the reference's frame of each one's moment
     timeline: Floats  # the same for every frame of the rollout, compared or not
     details: dict[str, Any]
 
+    @property
+    def weights(self) -> Ints:
+        """How many of the reference's frames each pair stands for.
 
-def pair_by_time(video: FrameSource, reference: FrameSource, context_frames: int) -> Pairing:
+        The first stands only for itself. It is often the picture that the model was given, and would otherwise count
+        for more in a rollout that has fewer frames.
+        """
+        return np.diff(self.reference_frames, prepend=self.reference_frames[0] - 1)
+
+
+def _pair_by_time(rollout: RolloutAnalysis) -> Pairing:
     """The reference's first `context_frames` are not compared. The rollout may start with them, or after them."""
+    video, reference, context_frames = rollout[VIDEO], rollout[REFERENCE][VIDEO], rollout.settings.context_frames
     count, theirs, ratio = video.frame_count, reference.frame_count, reference.fps / video.fps
     ratio = 1.0 if abs(ratio - 1) <= SAME_RATE else ratio
     rates = f"is saved at {video.fps:g} fps and {reference.path} at {reference.fps:g}"
@@ -42,7 +59,7 @@ def pair_by_time(video: FrameSource, reference: FrameSource, context_frames: int
         raise NotApplicable("ambiguous_input", f"{message} add --fps {reference.fps:g}.")
     if ratio > MAX_SPARSENESS and min(count, theirs / ratio) < ENOUGH_FRAMES:
         raise NotApplicable("too_few_frames", f"{video.path} {rates}, so too few of their frames can be paired.")
-    start = _start(video, reference, context_frames, span, ratio) if context_frames < theirs else 0
+    start = _start(rollout, context_frames, span, ratio) if context_frames < theirs else 0
     if start + span + ratio - 1 < MIN_COVERAGE * theirs:
         advice = (
             ""
@@ -54,8 +71,11 @@ def pair_by_time(video: FrameSource, reference: FrameSource, context_frames: int
             f"{video.path} lasts {count / video.fps:.1f} s and {reference.path} {theirs / reference.fps:.1f} s, and "
             f"{MIN_COVERAGE:.0%} of the reference must be covered. Cut the reference{advice}.",
         )
-    partners = np.rint(start + np.arange(count) * ratio).astype(np.int64)
-    if not len(frames := np.flatnonzero((partners >= context_frames) & (partners < theirs))):
+    timeline = start + np.arange(count) * ratio
+    partners = np.rint(timeline).astype(np.int64)
+    is_same_moment = np.abs(timeline - partners) <= SAME_MOMENT * min(ratio, 1)
+    frames = np.flatnonzero(is_same_moment & (partners >= context_frames) & (partners < theirs))
+    if not len(frames):
         raise NotApplicable("too_few_frames", f"{video.path} has no frame after the {context_frames} context frames.")
     details = {
         "matched_by": "frame" if ratio == 1 else "time",
@@ -64,7 +84,7 @@ def pair_by_time(video: FrameSource, reference: FrameSource, context_frames: int
         "frames": [count, theirs],
         "fps": [video.fps, reference.fps],
     }
-    return Pairing(frames, partners[frames], start + np.arange(count) * ratio, details)
+    return Pairing(frames, partners[frames], timeline, details)
 
 
 def _errors(picture: Image, reference: FrameSource, frames: Collection[int]) -> dict[int, float]:
@@ -77,9 +97,10 @@ def _errors(picture: Image, reference: FrameSource, frames: Collection[int]) -> 
     return found
 
 
-def _start(video: FrameSource, reference: FrameSource, context_frames: int, span: float, ratio: float) -> int:
+def _start(rollout: RolloutAnalysis, context_frames: int, span: float, ratio: float) -> int:
     """The reference's frame at which the rollout begins: by its first picture or, failing that, by its length."""
-    first, starts = frames_at(video, [0])[0].small(OPENING_SIZE), (0, context_frames)
+    video, reference = rollout[VIDEO], rollout[REFERENCE][VIDEO]
+    first, starts = rollout[FIRST_FRAME].small(OPENING_SIZE), (0, context_frames)
     errors = list(map(_errors(first, reference, set(starts)).__getitem__, starts))
     if min(errors) > IDENTICAL_ERROR:
         # A model may also leave out a few frames that nobody declared, or keep only some of its context.
@@ -97,3 +118,6 @@ def _start(video: FrameSource, reference: FrameSource, context_frames: int, span
         f"Neither the first frame of {video.path} nor its length tells whether it begins with the {context_frames} "
         f"context frames. Cut {reference.path} to end where it does.",
     )
+
+
+PAIRING = register(Input(name="pairing", word="reference", make=_pair_by_time, needs=(VIDEO, FIRST_FRAME, REFERENCE)))

@@ -4,15 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldatlas_eval.core.arrays import Ints, Mask
-from worldatlas_eval.core.sampling import spread
+from worldatlas_eval.core.arrays import Mask
+from worldatlas_eval.core.inputs import Input
+from worldatlas_eval.core.registry import register
 from worldatlas_eval.geometry.returns import Returns
 from worldatlas_eval.imaging.alignment import Visit
+from worldatlas_eval.inputs.camera_path import CAMERA_PATH, kept_frames
+from worldatlas_eval.inputs.screen import OVERLAYS
+from worldatlas_eval.inputs.thumbnails import THUMBNAILS
+from worldatlas_eval.inputs.video import VIDEO
+from worldatlas_eval.recall.search import Revisit, RevisitSearch
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
-from worldatlas_eval.rollout.camera_path import CameraPath, expect_camera_path
-from worldatlas_eval.rollout.revisit_search import Revisit, RevisitSearch
 
-KEPT_FRAMES = 160
 # A video has left, or come back, once this share of one frame has.
 MIN_SHARE = 0.25
 # The edges of a frame cannot be compared, so a little less is seen to come back than left.
@@ -48,23 +51,23 @@ class Findings:
         return self.found if self.outcome == "returned" else []
 
 
-def kept_frames(rollout: RolloutAnalysis) -> Ints:
-    return spread(rollout.video.frame_count, KEPT_FRAMES)
+def _announce(rollout: RolloutAnalysis) -> None:
+    rollout[THUMBNAILS].expect(kept_frames(rollout))
 
 
-def expect_revisits(rollout: RolloutAnalysis) -> None:
-    rollout.survey.expect(kept_frames(rollout))
-    expect_camera_path(rollout)
+def _visits(rollout: RolloutAnalysis) -> list[Visit]:
+    thumbnails, frames = rollout[THUMBNAILS], kept_frames(rollout)
+    pictures, screen = thumbnails.at(frames), rollout[OVERLAYS]
+    window, scenery = screen.window(thumbnails.size), screen.inside(thumbnails.size)
+    return [Visit(pictures[frame][window], scenery) for frame in frames]
 
 
-def find_revisits(
-    rollout: RolloutAnalysis, camera: CameraPath, among: Mask | None = None, first_visits: Mask | None = None
-) -> Findings:
+VISITS = register(Input(name="visits", make=_visits, needs=(THUMBNAILS, OVERLAYS), announce=_announce, checked=False))
+
+
+def find_revisits(rollout: RolloutAnalysis, among: Mask | None = None, first_visits: Mask | None = None) -> Findings:
     """A command may narrow the kept frames that can be revisits, and those that they can be revisits of."""
-    video, survey, frames = rollout.video, rollout.survey, camera.path.frames
-    pictures, window = survey.pictures(frames), survey.screen.window(survey.size)
-    scenery = survey.screen.inside(survey.size)
-    returns = Returns(camera.path, min(MIN_GAP_SECONDS * video.fps, MIN_GAP_SHARE * video.frame_count), first_visits)
-    visits = [Visit(pictures[frame][window], scenery) for frame in frames]
-    places = range(len(frames)) if among is None else np.flatnonzero(among).tolist()
+    video, path, visits = rollout[VIDEO], rollout[CAMERA_PATH].path, rollout[VISITS]
+    returns = Returns(path, min(MIN_GAP_SECONDS * video.fps, MIN_GAP_SHARE * video.frame_count), first_visits)
+    places = range(len(visits)) if among is None else np.flatnonzero(among).tolist()
     return Findings(returns, visits, *RevisitSearch(returns, visits).find(rollout.resources.map, places))

@@ -6,13 +6,24 @@ import numpy as np
 
 from worldatlas_eval.core.arrays import Floats, Ints
 from worldatlas_eval.core.errors import suppress_broken
+from worldatlas_eval.core.inputs import Input
+from worldatlas_eval.core.registry import register
 from worldatlas_eval.core.sampling import spread
 from worldatlas_eval.geometry.depth_maps import GRID, as_shares, nearness_grid, shrunk_nearness
 from worldatlas_eval.geometry.returns import Path
 from worldatlas_eval.geometry.tracks import find_jumps, poses_at, without_jumps
+from worldatlas_eval.inputs.estimated_track import tracking_lost
+from worldatlas_eval.inputs.odometry import FOLLOWER, ODOMETRY
+from worldatlas_eval.inputs.screen import OVERLAYS
+from worldatlas_eval.inputs.sidecar_track import SIDECAR_TRACK
+from worldatlas_eval.inputs.thumbnails import THUMBNAILS
+from worldatlas_eval.inputs.track_test import SIDECAR, TRACK_TEST, expect_whole_track, has_whole_track
+from worldatlas_eval.inputs.video import VIDEO
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 
+KEPT_FRAMES = 160
 DEPTH_MAPS = 32
+MAX_LOST_SHARE = 0.5
 # In half turns, where a walk of one scene depth counts as a radian.
 LEAST_JUMP = 0.12
 
@@ -25,30 +36,34 @@ class CameraPath:
     jumps: list[int]  # the first frame after each jump cut
 
 
-def expect_camera_path(rollout: RolloutAnalysis) -> None:
-    if not rollout.expect_whole_track():
-        rollout.survey.expect_odometry()
+def kept_frames(rollout: RolloutAnalysis) -> Ints:
+    return spread(rollout[VIDEO].frame_count, KEPT_FRAMES)
 
 
-def camera_path(rollout: RolloutAnalysis, wanted: Ints) -> CameraPath:
-    survey, lost = rollout.survey, []
-    if rollout.has_whole_track:
-        found, size = rollout.track_test.agreement, survey.size
+def _announce(rollout: RolloutAnalysis) -> None:
+    if not expect_whole_track(rollout):
+        rollout.announce(ODOMETRY)
+
+
+def _camera_path(rollout: RolloutAnalysis) -> CameraPath:
+    wanted, lost = kept_frames(rollout), []
+    if has_whole_track(rollout):
+        found, size = rollout[TRACK_TEST].agreement, rollout[THUMBNAILS].size
         frames, poses, camera, source = (
             found.claim.frames,
             found.claim.poses,
             np.median(found.claim.cameras, axis=0),
-            rollout.track.source,
+            rollout[SIDECAR_TRACK].source,
         )
         grids, usual = _sidecar_nearness(rollout), 0.0
     else:
-        own, size = survey.odometry, survey.tracking_size
+        own, size = rollout[ODOMETRY], rollout[FOLLOWER].size
         frames, poses, camera, source = own.frames, own.poses, own.camera, "estimated"
         grids, usual, lost = own.nearness, 1.0, own.gaps
-    nearness = _nearness_at(wanted, grids, usual, max(2 * rollout.video.fps, rollout.video.frame_count / DEPTH_MAPS))
+    nearness = _nearness_at(wanted, grids, usual, max(2 * rollout[VIDEO].fps, rollout[VIDEO].frame_count / DEPTH_MAPS))
     jumps = find_jumps(frames, poses, np.pi / max(float(np.median(nearness)), 1e-12), LEAST_JUMP)
     cuts = np.sort([*frames[1:][jumps], *(stop for _, stop in lost)])
-    rows, columns = survey.screen.window(size)
+    rows, columns = rollout[OVERLAYS].window(size)
     width, height = columns.stop - columns.start, rows.stop - rows.start
     to_shares = np.array(
         [[1 / width, 0, (0.5 - columns.start) / width], [0, 1 / height, (0.5 - rows.start) / height], [0, 0, 1]]
@@ -65,14 +80,14 @@ def camera_path(rollout: RolloutAnalysis, wanted: Ints) -> CameraPath:
 
 def _sidecar_nearness(rollout: RolloutAnalysis) -> dict[int, Floats]:
     """From its depth, or else from the parallax that the probes saw."""
-    rows, screen = spread(len(rollout.track.frames), DEPTH_MAPS), rollout.survey.screen
-    if depth := rollout.sidecar.depth:
+    rows, screen = spread(len(rollout[SIDECAR_TRACK].frames), DEPTH_MAPS), rollout[OVERLAYS]
+    if depth := rollout[SIDECAR].depth:
         with suppress_broken():
             maps = (one[screen.window((one.shape[1], one.shape[0]))] for one in depth.maps(rows.tolist()))
             grids = [shrunk_nearness(one, GRID).ravel() for one in maps]
-            return dict(zip(rollout.track.frames[rows].tolist(), grids, strict=True))
-    window = rollout.survey.screen.window(rollout.survey.size)
-    telling = (fit for fit in rollout.track_test.agreement.fits if fit.shows_depth)
+            return dict(zip(rollout[SIDECAR_TRACK].frames[rows].tolist(), grids, strict=True))
+    window = rollout[OVERLAYS].window(rollout[THUMBNAILS].size)
+    telling = (fit for fit in rollout[TRACK_TEST].agreement.fits if fit.shows_depth)
     return {fit.probe.first: nearness_grid(as_shares(fit.probe.before, window), fit.nearness) for fit in telling}
 
 
@@ -84,3 +99,23 @@ def _nearness_at(wanted: Ints, grids: dict[int, Floats], usual: float, reach: fl
         closest = known[np.abs(known - frame).argmin()]
         nearness[place] = grids[closest] if abs(closest - frame) <= reach else np.median(grids[closest])
     return nearness
+
+
+CAMERA_PATH = register(
+    Input(
+        name="camera_path",
+        make=_camera_path,
+        needs=(VIDEO, OVERLAYS, THUMBNAILS),
+        may_use=(TRACK_TEST, ODOMETRY),
+        announce=_announce,
+        checked=False,
+    )
+)
+
+
+def require_followed(rollout: RolloutAnalysis) -> None:
+    """Raises if the video's own motion is needed, and most of it is unknown."""
+    video, lost = rollout[VIDEO], rollout[CAMERA_PATH].lost
+    share = sum(stop - start for start, stop in lost) / video.frame_count
+    if share > MAX_LOST_SHARE:
+        raise tracking_lost(video, lost[0][0], f"and for {share:.0%} of the video in all")
