@@ -1,6 +1,6 @@
 """What a metric declares about itself."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypedDict
 
@@ -48,6 +48,8 @@ class Metric(Reader):
     package: str | None = None  # an optional one, without which the metric is scored only if it is asked for
     tolerance: float = 0.002
     position: int = 100
+    # Numbers in its details that tables and exports show beside its score, each with its heading.
+    columns: Mapping[str, str] = field(default_factory=dict)
     explain: Callable[[Details, Any], str] | None = None
     panel: Panel | None = None
     draw: Callable[[Analysis, Details, bool], Drawing] | None = None
@@ -79,6 +81,7 @@ class MetricKeywords(TypedDict, total=False):
     revision: int
     tolerance: float
     position: int
+    columns: Mapping[str, str]
     explain: Callable[[Details, Any], str] | None
     panel: Panel | None
     draw: Callable[[Analysis, Details, bool], Drawing] | None

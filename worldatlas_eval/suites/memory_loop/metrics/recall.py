@@ -61,6 +61,7 @@ def _panel(page: SamplePage) -> str:
     gated=False,
     check=has_command,
     revision=2,
+    columns={"share_that_returned": "Came back", "seconds_out_of_view": "Away (s)"},
     explain=_explain,
     panel=_panel,
     tolerance=0.02,
@@ -140,6 +141,7 @@ def _curves(revisits: Sequence[Revisit], returns: Returns, fps: float) -> Detail
     )
     return {
         "forgetting_onset_frame": next((int(frames[one.place]) for one in onsets), None),
+        "seconds_out_of_view": round(float(np.average(away, weights=weights)), 2) if revisits else 0.0,
         "half_life_seconds": halving_time(away, scores, weights),
         "by_video_time": _binned(np.array([row["seconds"] for row in rows]), scores, weights),
         "by_time_out_of_view": _binned(away, scores, weights),
