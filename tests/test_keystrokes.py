@@ -87,3 +87,22 @@ def test_they_stay_out_of_the_memory_score_and_no_gate_zeroes_them(place, result
     summary = wa.score(results, out=out, metrics=["return_gate", STRICT, TURNING]).summaries["model"]
     assert summary.gate_rate == 0 and summary.metrics[STRICT].task_mean == pytest.approx(0.5, abs=0.03)
     assert summary.metrics[TURNING].mean == pytest.approx(1 - summary.metrics[TURNING].raw_mean)
+
+
+def test_worldatlass_thresholds_and_a_matrix_game_rollout(place, tmp_path, caplog):
+    video = place(position_noise=0, **EVEN)  # it turns 7.5 degrees a second
+    rows = {"keyboard_condition": [[0] * 4] * 97, "mouse_condition": [[0, 0.1]] * 48 + [[0, -0.1]] * 49}
+    video.with_name(f"{video.stem}_actions.json").write_text(
+        json.dumps(rows | {"actions": CAMERA_PATHS["yaw_loop_180"]})
+    )
+    for block, expected in (
+        ("{}", 1),
+        ("{rotation_threshold_degrees_per_second: 8, translation_speed_threshold: 0.06}", 0),
+        ("{keystroke_looking_degrees: 8}", 0),
+        ("{rotation_threshold: 0.5}", 1),
+    ):
+        (path := tmp_path / "benchmark.yaml").write_text(
+            f"benchmark: {{metric_runtime: {{long_horizon_diagnostics: {block}}}}}"
+        )
+        assert raw(video, [STRICT], config=path) == {STRICT: expected}
+    assert [record.args[2] for record in caplog.records] == ["rotation_threshold"]

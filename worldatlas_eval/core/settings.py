@@ -68,6 +68,8 @@ def combined(groups: Iterable[type[Settings]], file_keys: Iterable[str], **metho
             declared[one.name] = (one.name, hints[one.name], copy(one))
 
     def check_each_group(self: Settings) -> None:
+        # msgspec leaves a default on the class, and would then leave it out of what is stored and compared.
+        vars(self).update(values_of(self))
         for check in filter(None, (vars(group).get("__post_init__") for group in classes)):
             check(self)
 

@@ -1,6 +1,7 @@
 """WorldAtlas's own benchmark.yaml, as a layer of our config."""
 
 import logging
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,13 @@ from worldatlas_eval.core.sample import DEFAULT_SUITE
 from worldatlas_eval.core.settings import keys_of
 
 _CLOSURE_PARTS = {"dino": 0.55, "ssim": 0.25, "mse": 0.2}  # with their published weights
+_DIAGNOSTICS = "long_horizon_diagnostics"
+# Our keystroke thresholds, and the words by which a key of that block is known to be one. The first that fits counts.
+_THRESHOLD_WORDS = {
+    "keystroke_axis_speed": r"axis|component",
+    "keystroke_looking_degrees": r"(?=.*deg).*(rotat|look|yaw|angular)",
+    "keystroke_moving_speed": r"translat|mov(e|ing)",
+}
 _log = logging.getLogger(__name__)
 
 
@@ -41,6 +49,7 @@ def as_layer(benchmark: object, path: Path, published: Mapping[str, Any]) -> dic
                 f"value for both: set it under metric_runtime.{DEFAULT_SUITE}, and score each metric with its own file."
             )
         settings[key] = values[first]
+    settings |= _keystroke_thresholds(_block(runtime.get(_DIAGNOSTICS), path, _DIAGNOSTICS), path, published)
     if isinstance(weights := settings.get("closure_weights"), dict):
         settings["closure_weights"] = [weights.get(part, usual) for part, usual in _CLOSURE_PARTS.items()]
 
@@ -55,6 +64,25 @@ def as_layer(benchmark: object, path: Path, published: Mapping[str, Any]) -> dic
         if rules.get(name)
     }
     return {"extends": "worldatlas", "settings": settings, "normalization": normalization}
+
+
+def _keystroke_thresholds(block: Mapping[str, Any], path: Path, published: Mapping[str, Any]) -> dict[str, Any]:
+    """Only a key whose name says that it is a speed is taken, because one in another unit would move every score."""
+    found: dict[str, Any] = {}
+    unread = []
+    for key, value in block.items():
+        setting = next((name for name, words in _THRESHOLD_WORDS.items() if re.search(words, str(key))), None)
+        if setting and (key == setting or re.search(r"speed|per_s", str(key))):
+            if found.setdefault(setting, value) != value:
+                raise UsageError(f"{path}: {_DIAGNOSTICS} gives two values for what wa-eval calls {setting}. Keep one.")
+        elif "threshold" in str(key) and value not in [published[name] for name in _THRESHOLD_WORDS]:
+            unread.append(str(key))
+    if unread:
+        _log.warning(
+            "%s: wa-eval passes over these thresholds of %s: %s. It reads those for keystrokes as %s.",
+            *(path, _DIAGNOSTICS, ", ".join(unread), ", ".join(_THRESHOLD_WORDS)),
+        )
+    return found
 
 
 def _block(value: object, path: Path, name: str) -> dict[str, Any]:

@@ -11,8 +11,6 @@ from worldatlas_eval.geometry.commands import KEY_VELOCITIES, SHIFT, TURN, speed
 from worldatlas_eval.geometry.motion import turn
 from worldatlas_eval.geometry.tracks import angles_between
 
-# A second: the published speeds from which a camera moves and looks.
-MOVING, LOOKING = 0.06, np.radians(6)
 # Fitted thresholds are this share of the camera's own pace under a key, and never under these speeds.
 SHARE_OF_PACE = 1 / 3
 LEAST_MOVING, LEAST_LOOKING = 0.01, np.radians(0.5)
@@ -20,6 +18,18 @@ MAX_SMOOTHING_SECONDS = 1.5
 # With no such key pressed, this share of the intervals may be active through jitter.
 STRAY_ACTIVITY = 0.05
 LEAST_PATH, LEAST_ROTATION = 0.5, np.radians(10)
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """The speeds, a second, from which a camera moves, moves along one axis, and looks."""
+
+    moving: float = 0.06
+    along_axis: float = 0.03
+    looking_degrees: float = 6.0
+
+
+PUBLISHED = Thresholds()
 
 
 def yaw_and_pitch(forward: Floats) -> Floats:
@@ -42,6 +52,7 @@ class Keystrokes:
     velocities: Floats
     looks: Floats  # (N, 2) yaw and pitch
     thresholds: Floats  # of shift and turn, in one interval
+    axis_threshold: float
     as_published: bool
 
     @property
@@ -49,7 +60,7 @@ class Keystrokes:
         """(N, 8): the keys that the motion amounts to."""
         shift = speeds(self.velocities)[:, :1]
         along = self.velocities @ KEY_VELOCITIES[:4].T
-        moves = (shift > self.thresholds[0]) & (along > np.maximum(shift, self.thresholds[0]) / 2)
+        moves = (shift > self.thresholds[0]) & (along > np.maximum(shift / 2, self.axis_threshold))
         return np.column_stack([moves, self.looks[:, [0, 0, 1, 1]] * (-1, 1, 1, -1) > self.thresholds[1]])
 
     def strict_accuracy(self) -> float:
@@ -92,27 +103,30 @@ class Keystrokes:
         return angles_between(poses[:, :3, :3], np.array([turn(share * whole) for share in shares]))
 
 
-def keystrokes(poses: Floats, frames: Ints, keys: Mask, fps: float, as_published: bool) -> Keystrokes | None:
+def keystrokes(
+    poses: Floats, frames: Ints, keys: Mask, fps: float, as_published: bool, stated: Thresholds = PUBLISHED
+) -> Keystrokes | None:
     """`keys` has a row for each interval of the video. None if no two poses are on consecutive frames."""
     if not len(rows := np.flatnonzero(np.diff(frames) == 1)):
         return None
     commanded, velocities = keys[frames[rows]], velocities_of(poses)[rows]
     looks = yaw_and_pitch(np.einsum("nij,ni->nj", poses[rows, :3, :3], poses[rows + 1, :3, 2]))
-    thresholds = np.array([MOVING, LOOKING]) / fps
+    thresholds = np.array([stated.moving, np.radians(stated.looking_degrees)]) / fps
     if not as_published:
-        thresholds = _fitted_thresholds(velocities, commanded, fps)
+        thresholds = _fitted_thresholds(thresholds, velocities, commanded, fps)
         shift_window, turn_window = _windows(velocities, thresholds, fps)
         velocities = np.hstack(
             [_averaged(velocities[:, SHIFT], shift_window), _averaged(velocities[:, TURN], turn_window)]
         )
         looks = _averaged(looks, turn_window)
-    return Keystrokes(poses, rows, commanded, velocities, looks, thresholds, as_published)
+    axis_threshold = thresholds[0] * stated.along_axis / stated.moving
+    return Keystrokes(poses, rows, commanded, velocities, looks, thresholds, axis_threshold, as_published)
 
 
-def _fitted_thresholds(velocities: Floats, commanded: Mask, fps: float) -> Floats:
-    """The published ones, lowered for a camera that carries out its keys about that slowly."""
+def _fitted_thresholds(stated: Floats, velocities: Floats, commanded: Mask, fps: float) -> Floats:
+    """The stated ones, lowered for a camera that carries out its keys about that slowly."""
     steady = speeds(_averaged(velocities, round(fps)))
-    thresholds: Floats = np.array([MOVING, LOOKING]) / fps
+    thresholds = stated.copy()
     for kind, least in enumerate((LEAST_MOVING, LEAST_LOOKING)):
         if (under_key := commanded[:, 4 * kind : 4 * kind + 4].any(axis=1)).any():
             thresholds[kind] = np.clip(

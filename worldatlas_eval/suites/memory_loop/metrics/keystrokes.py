@@ -11,8 +11,8 @@ from worldatlas_eval.core.inputs import Input
 from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.normalization import Normalization
 from worldatlas_eval.core.registry import metric, register
-from worldatlas_eval.core.settings import Settings
-from worldatlas_eval.geometry.keystrokes import Keystrokes, keystrokes
+from worldatlas_eval.core.settings import Positive, Settings
+from worldatlas_eval.geometry.keystrokes import PUBLISHED, Keystrokes, Thresholds, keystrokes
 from worldatlas_eval.geometry.tracks import poses_at
 from worldatlas_eval.inputs.camera_path import CAMERA_PATH, require_followed
 from worldatlas_eval.inputs.command import COMMAND_FILES, command_details
@@ -29,6 +29,9 @@ USUAL_DEPTH_METRES = 3.0
 @dataclass(frozen=True, kw_only=True)
 class KeystrokeSettings(Settings):
     keystroke_rules: Literal["published", "fitted"]
+    keystroke_moving_speed: Positive = PUBLISHED.moving
+    keystroke_axis_speed: Positive = PUBLISHED.along_axis
+    keystroke_looking_degrees: Positive = PUBLISHED.looking_degrees
 
 
 def _is_published(rollout: RolloutAnalysis) -> bool:
@@ -59,7 +62,11 @@ def _measure(rollout: RolloutAnalysis) -> tuple[Keystrokes, Details]:
     if not published:
         every = np.arange(frames[0], frames[-1] + 1)
         frames, poses = every, poses_at(every, frames, poses)
-    if not (found := keystrokes(poses, frames, keys, video.fps, published)):
+    settings = rollout.settings
+    stated = Thresholds(
+        settings.keystroke_moving_speed, settings.keystroke_axis_speed, settings.keystroke_looking_degrees
+    )
+    if not (found := keystrokes(poses, frames, keys, video.fps, published, stated)):
         raise NotApplicable("too_few_frames", f"{video.path}: no two poses are on consecutive frames.")
     details = {
         "intervals": len(found.rows),
