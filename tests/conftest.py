@@ -6,10 +6,12 @@ os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_
 import shutil
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from support import TINY
 
 from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.outdir import short_hash
 from worldatlas_eval.networks.dino import DINO
 from worldatlas_eval.networks.weights import fetch_weights
 from worldatlas_eval.rollout.resources import Resources
@@ -23,14 +25,17 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def rendered(tmp_path_factory):
-    """Renders a small rollout once, and gives its video. Tests that change files use `place`."""
-    videos = {}
+    """Renders a small rollout once for all test processes, and gives its video. Tests that change files use `place`."""
+    own = tmp_path_factory.getbasetemp()
+    shared = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "rendered"
+    shared.mkdir(exist_ok=True)
 
     def render(loop="yaw_loop_180", behaviour="perfect", seed=0, **changes):
         rollout = Rollout(loop, behaviour, seed, **TINY | changes)
-        if rollout not in videos:
-            videos[rollout] = render_rollout(rollout, tmp_path_factory.mktemp(behaviour))
-        return videos[rollout]
+        folder = shared / f"{behaviour}{short_hash(repr(rollout))}"
+        video = folder / f"{rollout.sample_id}.mp4"
+        with FileLock(f"{folder}.lock"):
+            return video if video.exists() else render_rollout(rollout, folder)
 
     return render
 
