@@ -1,10 +1,9 @@
 """The video, and the one pass over its frames."""
 
-from pathlib import Path
-
 from worldatlas_eval.core.inputs import Input
 from worldatlas_eval.core.registry import register
-from worldatlas_eval.readers.frames import Frame, FrameSource, frames_at
+from worldatlas_eval.readers.frames import Frame, FrameSource
+from worldatlas_eval.readers.in_memory import path_of
 from worldatlas_eval.readers.video import open_video
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.rollout.frame_pass import FramePass
@@ -12,13 +11,13 @@ from worldatlas_eval.rollout.frame_pass import FramePass
 
 def _open(rollout: RolloutAnalysis) -> FrameSource:
     resources = rollout.resources
-    video = open_video(Path(rollout.files.video), rollout.settings.fps, resources.pulse, resources.threads)
-    _ = video.size  # a video whose first frame does not decode is of no use to anything
+    video = open_video(path_of(rollout.files.video), rollout.settings.fps, resources.pulse, resources.threads)
+    _ = video.first_frame  # a video whose first frame does not decode is of no use to anything
     return video
 
 
 def _first_frame(rollout: RolloutAnalysis) -> Frame:
-    return frames_at(rollout[VIDEO], [0])[0]
+    return rollout[VIDEO].first_frame
 
 
 def _frame_pass(rollout: RolloutAnalysis) -> FramePass:

@@ -1,6 +1,5 @@
 """Depth, read a row at a time: a memory-mapped array with its mask, or ViPE's zip of EXR frames."""
 
-import io
 import math
 import re
 import zipfile
@@ -13,7 +12,9 @@ import numpy as np
 from worldatlas_eval.core import limits
 from worldatlas_eval.core.arrays import Array, Floats
 from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.readers.exr import decode_depth
 from worldatlas_eval.readers.guard import count_mismatch, invalid, reading
+from worldatlas_eval.readers.in_memory import path_of
 from worldatlas_eval.readers.npy import StoredArray, open_array
 from worldatlas_eval.readers.sidecars import DEPTH_KEYS, RolloutFiles
 from worldatlas_eval.readers.track import Track
@@ -34,7 +35,7 @@ def open_depth(files: RolloutFiles, track: Track) -> DepthSource:
         origin = f"with {files.poses}" if files.poses else "with poses that are estimated from the video"
         raise NotApplicable("missing_depth", f"No depth comes {origin}. ViPE writes it when it saves artifacts.")
     kind = _ExrZip if files.layout == "vipe" else _DepthArray
-    return kind(Path(files.depth), files, track)
+    return kind(path_of(files.depth), files, track)
 
 
 def _valid_only(depth: Array, mask: Array | None = None) -> Floats:
@@ -111,8 +112,6 @@ class _ExrZip:
             )
 
     def maps(self, rows: Sequence[int]) -> Iterator[Floats]:
-        import OpenEXR
-
         with (
             reading(self.path, self.WHAT, limits.STACK_BYTES, also=(RuntimeError,)),
             zipfile.ZipFile(self.path) as archive,
@@ -120,12 +119,4 @@ class _ExrZip:
             for frame in self._frames[rows].tolist():
                 entry = self._entries[frame]
                 limits.require_within(self.path, entry.file_size, limits.ARRAY_BYTES, f"bytes in {entry.filename}")
-                content = archive.read(entry)
-                header_only = OpenEXR.File(io.BytesIO(content), header_only=True)
-                header = header_only.header()
-                if len(header_only.parts) != 1 or [channel.name for channel in header["channels"]] != ["Z"]:
-                    raise invalid(self.path, f"{entry.filename} must have one channel, named Z.")
-                low, high = header["dataWindow"]
-                pixels = math.prod(int(stop) - int(start) + 1 for start, stop in zip(low, high, strict=True))
-                limits.require_within(self.path, pixels, limits.FRAME_PIXELS, f"pixels in {entry.filename}")
-                yield _valid_only(OpenEXR.File(io.BytesIO(content)).channels()["Z"].pixels)
+                yield _valid_only(decode_depth(archive.read(entry), self.path, entry.filename))

@@ -1,9 +1,11 @@
 """Frames, and where they come from: a video file, or an array in memory."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import Protocol
 
 import av
 import numpy as np
@@ -49,19 +51,47 @@ def frame_of(picture: Image) -> Frame:
     return Frame(av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24"))
 
 
-class FrameSource(Protocol):
+class FrameSource(ABC):
     path: Path  # what messages call it
     fps: float
     frame_count: int
 
-    @property
+    @cached_property
+    def first_frame(self) -> Frame:
+        return frames_at(self, [0])[0]
+
+    @cached_property
     def size(self) -> tuple[int, int]:
         """(width, height) of the first frame, upright."""
+        return self.first_frame.size
 
     def play(self, numbers: Collection[int], begin: Callable[[], None], take: Callable[[int, Frame], None]) -> None:
         """Calls `begin`, then `take` for these frames in rising order. It may start over, with `begin` again."""
+        begin()
+        for number, frame in self._numbered(sorted(set(numbers))):
+            take(number, frame)
 
+    @abstractmethod
     def all_frames(self) -> Iterator[Frame]: ...
+
+    def _numbered(self, numbers: list[int]) -> Iterator[tuple[int, Frame]]:
+        """These frames, out of all that lead up to the last of them."""
+        wanted = set(numbers)
+        leading = islice(self.all_frames(), max(numbers, default=-1) + 1)
+        return ((number, frame) for number, frame in enumerate(leading) if number in wanted)
+
+
+class SeparateFrames(FrameSource):
+    """A source of which each frame can be read without the others."""
+
+    @abstractmethod
+    def _frame(self, number: int) -> Frame: ...
+
+    def all_frames(self) -> Iterator[Frame]:
+        return map(self._frame, range(self.frame_count))
+
+    def _numbered(self, numbers: list[int]) -> Iterator[tuple[int, Frame]]:
+        return ((number, self._frame(number)) for number in numbers)
 
 
 def frames_at(video: FrameSource, numbers: Collection[int]) -> dict[int, Frame]:
@@ -70,22 +100,13 @@ def frames_at(video: FrameSource, numbers: Collection[int]) -> dict[int, Frame]:
     return frames
 
 
-class ArrayVideo:
+class ArrayVideo(SeparateFrames):
     """Frames that are in memory already, each (H, W, 3) 8-bit RGB."""
 
     def __init__(self, frames: Sequence[Image] | Image, fps: float, name: str = "frames") -> None:
         self.path, self.fps, self.frame_count, self._frames = Path(name), float(fps), len(frames), frames
         if not len(frames) or frames[0].dtype != np.uint8 or frames[0].shape[2:] != (3,):
             raise UsageError("Frames must be 8-bit RGB arrays of shape (height, width, 3).")
-        self.size = (frames[0].shape[1], frames[0].shape[0])
-
-    def play(self, numbers: Collection[int], begin: Callable[[], None], take: Callable[[int, Frame], None]) -> None:
-        begin()
-        for number in sorted(numbers):
-            take(number, self._frame(number))
-
-    def all_frames(self) -> Iterator[Frame]:
-        return map(self._frame, range(self.frame_count))
 
     def _frame(self, number: int) -> Frame:
         return frame_of(self._frames[number])

@@ -10,5 +10,5 @@ def is_disposable(packet: bytes, extradata: bytes) -> bool:
     length_bytes, place, headers = 1 + (extradata[4] & 3), 0, set()
     while place + length_bytes < len(packet):
         headers.add(packet[place + length_bytes])  # nal_ref_idc in bits 5 and 6, the type below them
-        place += length_bytes + int.from_bytes(packet[place : place + length_bytes])
+        place += length_bytes + int.from_bytes(packet[place : place + length_bytes], "big")
     return place == len(packet) and _SLICE in headers and headers <= {_SLICE, _SEI, _DELIMITER}

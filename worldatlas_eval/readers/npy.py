@@ -17,6 +17,7 @@ from worldatlas_eval.core import limits
 from worldatlas_eval.core.arrays import Array
 from worldatlas_eval.readers.guard import invalid, reading
 from worldatlas_eval.readers.held import HELD
+from worldatlas_eval.readers.in_memory import MemoryFile
 
 CHUNK = 2**19
 FORTRAN_ROWS_PER_PASS = 32
@@ -89,12 +90,15 @@ class StoredArray:
             yield stream
 
 
-class _HeldArray(StoredArray):
+@dataclass(frozen=True)
+class _ArrayInMemory(StoredArray):
+    values: Array
+
     def read(self) -> Array:
-        return np.asarray(HELD[str(self.path)])
+        return self.values
 
     def rows(self, rows: Sequence[int]) -> Iterator[Array]:
-        return map(self.read().__getitem__, rows)
+        return map(self.values.__getitem__, rows)
 
 
 def is_archive(path: Path) -> bool:
@@ -109,8 +113,10 @@ def archive_keys(path: Path) -> list[str]:
 def open_array(path: Path, *keys: str) -> StoredArray:
     """An .npy file, or the first of `keys` that an .npz has."""
     member = None
-    if (held := HELD.get(str(path))) is not None:
-        return _checked(_HeldArray(path, None, held.shape, held.dtype, False, 0, held.nbytes))
+    path = HELD.get(str(path), path)
+    if isinstance(path, MemoryFile):
+        values = path.content
+        return _checked(_ArrayInMemory(path, None, values.shape, values.dtype, False, 0, values.nbytes, values))
     if is_archive(path):
         present = archive_keys(path)
         member = next((f"{key}.npy" for key in keys if key in present), None)

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from worldatlas_eval.core import limits
 from worldatlas_eval.core.arrays import Floats, Ints
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.frame_files import numbered_pictures
-from worldatlas_eval.readers.frames import Frame, frame_of
+from worldatlas_eval.readers.frames import Frame, FrameSource, SeparateFrames, frame_of
 from worldatlas_eval.readers.guard import invalid, reading
 
 ASSUMED_FPS = 16.0
@@ -32,7 +32,7 @@ def opened_picture(path: Path, *formats: str) -> Iterator[Image.Image]:
         yield picture
 
 
-class FrameFolder:
+class FrameFolder(SeparateFrames):
     def __init__(self, path: Path, fps: float | None, pulse: Callable[[], None]) -> None:
         self.path, self.fps, self._pulse = path, fps or ASSUMED_FPS, pulse
         try:
@@ -52,15 +52,6 @@ class FrameFolder:
             if step != steps[steps > 0].min():
                 raise invalid(path, f"frames are missing between {names}.")
         self._files, self.frame_count = [Path(name) for _, name in numbered], len(numbered)
-        self.size = self._frame(0).size
-
-    def play(self, numbers: Collection[int], begin: Callable[[], None], take: Callable[[int, Frame], None]) -> None:
-        begin()
-        for number in sorted(numbers):
-            take(number, self._frame(number))
-
-    def all_frames(self) -> Iterator[Frame]:
-        return map(self._frame, range(self.frame_count))
 
     def _frame(self, number: int) -> Frame:
         self._pulse()
@@ -70,7 +61,7 @@ class FrameFolder:
             return frame_of(np.asarray(ImageOps.exif_transpose(picture).convert("RGB")))
 
 
-class Gif:
+class Gif(FrameSource):
     """Writers merge equal frames into one that lasts longer, so such a frame is repeated."""
 
     def __init__(self, path: Path, fps: float | None, pulse: Callable[[], None]) -> None:
@@ -85,13 +76,6 @@ class Gif:
         self.fps, self.frame_count = float(fps or 1000 / period), int(self._repeats.sum())
         self.count_is_sure = bool(delays.any()) and all(repeats.sum() == self.frame_count for _, repeats in others)
         limits.require_within(path, self.frame_count, limits.FRAMES, "frames")
-
-    def play(self, numbers: Collection[int], begin: Callable[[], None], take: Callable[[int, Frame], None]) -> None:
-        begin()
-        wanted = set(numbers)
-        for number, frame in zip(range(max(wanted, default=-1) + 1), self.all_frames(), strict=False):
-            if number in wanted:
-                take(number, frame)
 
     def all_frames(self) -> Iterator[Frame]:
         with opened_picture(self.path, "GIF") as picture:

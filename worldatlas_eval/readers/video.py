@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,7 +17,7 @@ from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.readers.frames import Frame, FrameSource, frames_at
 from worldatlas_eval.readers.guard import invalid, reading
 from worldatlas_eval.readers.h264 import is_disposable
-from worldatlas_eval.readers.held import HELD
+from worldatlas_eval.readers.in_memory import MemoryFile
 from worldatlas_eval.readers.stills import FrameFolder, Gif
 
 Packets: TypeAlias = "Iterator[av.Packet[Any]]"
@@ -41,7 +40,7 @@ class _IndexMisled(Exception):
     """The decoder did not give the frames that the packets promised."""
 
 
-class Video:
+class Video(FrameSource):
     """Opening reads the packets. It decodes frames only if the packets cannot be trusted to count them."""
 
     def __init__(
@@ -61,11 +60,6 @@ class Video:
         self.frame_count = len(self._index.timestamps) if self._index else sum(1 for _ in self.all_frames())
         if not self.frame_count:
             raise invalid(path, "the video has no frames.")
-
-    @cached_property
-    def size(self) -> tuple[int, int]:
-        """(width, height) of the first frame, upright."""
-        return self.read([0])[0].size
 
     def read(self, numbers: Collection[int]) -> dict[int, Frame]:
         return frames_at(self, numbers)
@@ -206,9 +200,9 @@ class Video:
 
 
 def open_video(path: Path, fps: float | None, pulse: Callable[[], None], threads: int = 1) -> FrameSource:
-    held: FrameSource | None = HELD.get(str(path))
-    if held:
-        return held
+    if isinstance(path, MemoryFile):
+        video: FrameSource = path.content
+        return video
     if path.is_dir():
         return FrameFolder(path, fps, pulse)
     return Gif(path, fps, pulse) if path.suffix.lower() == ".gif" else Video(path, fps, pulse, threads)

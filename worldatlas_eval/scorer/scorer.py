@@ -25,6 +25,7 @@ from worldatlas_eval.core.registry import (
 from worldatlas_eval.core.sample import SEED_IN_NAME, Sample, variant_name
 from worldatlas_eval.readers.frames import ArrayVideo
 from worldatlas_eval.readers.held import holding
+from worldatlas_eval.readers.in_memory import in_memory, path_of
 from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.results.divisions import divide
 from worldatlas_eval.rollout.outcome import Request, unless_short
@@ -91,14 +92,15 @@ class Scorer:
         sample = self._sample(sample_id, loop, seed, step)
         arrays = {"poses": poses, "intrinsics": intrinsics, "depth": depth, "commanded_poses": commanded_poses}
         call = next(_calls)
-        names = {role: f"<{role} {call}>.npy" for role, value in arrays.items() if value is not None}
-        held: dict[str, Any] = {name: _array(arrays[role], role) for role, name in names.items()}
-        videos = {"frames": frames} | ({} if reference is None else {"reference": reference})
-        held |= {
-            f"<{role} {call}>": ArrayVideo(Frames(one, role), fps, f"<{role} {call}>") for role, one in videos.items()
+        names = {
+            role: in_memory(f"<{role} {call}>.npy", _array(value, role))
+            for role, value in arrays.items()
+            if value is not None
         }
-        truth = None if reference is None else RolloutFiles(f"<reference {call}>", "")
-        files = RolloutFiles(f"<frames {call}>", "", "loose" if names.get("poses") else None, reference=truth, **names)
+        held = {name: path_of(name) for name in names.values()}
+        truth = None if reference is None else RolloutFiles(_video(reference, fps, "reference"), "")
+        files = RolloutFiles(_video(frames, fps, "frames"), "", "loose" if poses is not None else None, reference=truth)
+        files = msgspec.structs.replace(files, **names)
 
         chosen = tuple(metric.name for metric in self._metrics)
         request = Request(files, sample, self._assembly.config.settings, chosen)
@@ -140,6 +142,10 @@ class Scorer:
         return suite.complete_sample(
             Sample(sample_id=name, suite=suite.name, loop=loop, seed=fields.get("seed"), step=fields.get("step"))
         )
+
+
+def _video(frames: Any, fps: float, role: str) -> str:
+    return in_memory(f"<{role}>", ArrayVideo(Frames(frames, role), fps, f"<{role}>"))
 
 
 def _array(value: Any, role: str) -> Any:
