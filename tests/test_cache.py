@@ -109,6 +109,24 @@ def test_a_cloud_that_an_action_file_names_is_an_input(video, rescore):
         assert rescore(metrics=[*QUICK, PROBE]) == [PROBE]
 
 
+def test_poses_that_an_action_file_names_are_an_input(video, rescore):
+    video.with_name(f"{video.stem}_actions.json").write_text('{"camera_npz": "/elsewhere/camera.npz"}')
+    poses = np.load(sidecars(video) / "poses_c2w.npy")
+    assert rescore(metrics=[STRICT]) == [STRICT]
+    for commanded in (poses, poses[[0] * len(poses)]):
+        np.savez(video.with_name("camera.npz"), extrinsics_c2w=commanded)
+        assert rescore(metrics=[GATE, STRICT]) == [STRICT]
+
+
+def test_options_for_commands_are_settings(video, rescore, out, results):
+    options = {"dialect": "HY_WorldPlay", "laps": 2, "command_convention": "w2c"}
+    rescore(**options)
+    assert [wa.read_summary(out / "model").config.settings[key] for key in options] == ["hy-worldplay", 2, "w2c"]
+    for wrong in ({"dialect": "mine"}, {"laps": 0}, {"command_convention": "up"}):
+        with pytest.raises(wa.UsageError, match=next(iter(wrong))):
+            wa.check(results, **wrong)
+
+
 def test_a_moved_folder_is_not_scored_again(video, rescore, results, tmp_path, out):
     results.rename(tmp_path / "moved")
     assert rescore(folder=tmp_path / "moved") == []

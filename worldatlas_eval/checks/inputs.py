@@ -12,7 +12,7 @@ from worldatlas_eval.core.problems import Problem, any_failure, problems_of
 from worldatlas_eval.core.progress import Progress, reported
 from worldatlas_eval.core.records import FORMAT, Reason
 from worldatlas_eval.core.registry import all_networks, networks_of, select_metrics
-from worldatlas_eval.core.sample import DEFAULT_SUITE
+from worldatlas_eval.core.sample import DEFAULT_SUITE, dialect_spelling
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.networks.weights import local_weights, named_file
 from worldatlas_eval.rollout.outcome import Request, unless_short
@@ -61,6 +61,9 @@ def check(
     workers: int | None = None,
     pattern: str | None = None,
     loop: str | None = None,
+    dialect: str | None = None,
+    laps: int | None = None,
+    command_convention: str | None = None,
     reference: str | Path | None = None,
     context_frames: int | None = None,
     fps: float | None = None,
@@ -81,6 +84,9 @@ def check(
         fps=fps,
         fov=fov,
         context_frames=context_frames,
+        dialect=dialect and dialect_spelling(dialect),
+        laps=laps,
+        command_convention=command_convention,
     ).settings
     selected = select_metrics(metrics, suite)
     names = tuple(metric.name for metric in selected)

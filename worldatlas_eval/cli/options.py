@@ -40,6 +40,24 @@ Loop = Annotated[
         rich_help_panel=INPUT,
     ),
 ]
+Dialect = Annotated[
+    str | None,
+    Option(
+        metavar="TOOL",
+        help="Whose action labels these are: worldatlas, hy-worldplay, wbench, worldmark, mind or realestate10k.",
+        rich_help_panel=INPUT,
+    ),
+]
+Laps = Annotated[int | None, Option(metavar="N", help="How often each sample's loop is run.", rich_help_panel=INPUT)]
+CommandConvention = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Of commanded poses: c2w, w2c, c2w_opengl or w2c_opengl.",
+        show_default="c2w",
+        rich_help_panel=INPUT,
+    ),
+]
 Reference = Annotated[
     Path | None, Option(metavar="DIR", help="Ground-truth videos, named like the rollouts.", rich_help_panel=INPUT)
 ]

@@ -183,11 +183,20 @@ def show_check(check: Check) -> None:
         absent_shown=3,
         alerts=check.alerts,
     )
-    lacking = sum(problem.code == "missing_video" for problem in check.problems)
-    sound = "Nothing is broken" + (
-        f", but {count(lacking, 'video')} {'is' if lacking == 1 else 'are'} missing." if lacking else "."
-    )
-    say(f"\n{sound}" if check.ok else "\nSome input is broken. --json lists every sample.")
+    say(f"\n{_conclusion(check)}")
+
+
+def _conclusion(check: Check) -> str:
+    idle = [model.model for model in check.models if not any(sample.ready for sample in model.samples)]
+    whose = "" if len(idle) == len(check.models) else f" of {some(idle)}"
+    sentences = [f"No sample{whose} can be scored."] if idle else []
+    if lacking := sum(problem.code == "missing_video" for problem in check.problems):
+        sentences.append(f"{count(lacking, 'video')} {'is' if lacking == 1 else 'are'} missing.")
+    if not check.ok:
+        sentences.append("Some input is broken. --json lists every sample.")
+    elif not idle:
+        sentences.append("Nothing is broken.")
+    return " ".join(sentences)
 
 
 def _ready(ready: Sequence[str], asked: Sequence[str]) -> str:

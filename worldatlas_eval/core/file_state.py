@@ -11,6 +11,7 @@ import msgspec
 
 from worldatlas_eval.core.frame_files import numbered_pictures
 
+BLOCK_BYTES = 2**18
 # Size, modification time, inode and change time. No program can set the last, so it betrays every write.
 Stamp: TypeAlias = tuple[int, int, int, int]
 
@@ -25,8 +26,11 @@ def sha256_of(path: str | Path) -> str:
     """A folder of frames has that of its frames' own, in order."""
     if os.path.isdir(path):
         return hashlib.sha256(" ".join(sha256_of(one) for _, one in numbered_pictures(path)).encode()).hexdigest()
+    digest = hashlib.sha256()
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while block := file.read(BLOCK_BYTES):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def stamp_of(path: str) -> Stamp | None:

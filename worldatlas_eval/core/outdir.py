@@ -138,4 +138,4 @@ class CacheFile:
 
 
 def _checksum(content: bytes | memoryview) -> bytes:
-    return zlib.crc32(content).to_bytes(4)
+    return zlib.crc32(content).to_bytes(4, "big")

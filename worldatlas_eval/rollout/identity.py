@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from operator import attrgetter
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -13,7 +14,9 @@ from worldatlas_eval.core.file_state import FileState, stamp_of, state_of
 from worldatlas_eval.core.inputs import FileGroup
 from worldatlas_eval.core.outdir import short_hash
 from worldatlas_eval.core.sample import CLOUD_KEYS, Sample
+from worldatlas_eval.readers.actions import read_payload
 from worldatlas_eval.readers.cloud_paths import named_cloud_paths
+from worldatlas_eval.readers.named_files import confined
 from worldatlas_eval.readers.sidecars import RolloutFiles
 
 # Larger sidecars are not hashed: any change of their stamp counts as a change of content.
@@ -22,11 +25,12 @@ HASHED_BYTES = 64 * limits.MIB
 _SIDECAR = ("video", "poses", "frame_indices", "quality_report", "depth", "mask", "intrinsics", "camera_model")
 _ROLES = (*_SIDECAR, "actions", "bundled_clouds")
 _REFERENCE = {"reference" if role == "video" else f"reference {role}": role for role in _SIDECAR}
+_CAMERA_ARCHIVE = "camera_npz"  # the key under which an action file names commanded poses
 _ROLES_BY_GROUP: dict[FileGroup, tuple[str, ...]] = {
     "video": ("video",),
     "sidecars": _SIDECAR,
     "clouds": ("actions", "bundled_clouds", *CLOUD_KEYS, "sample"),
-    "command": ("actions", "commanded_poses", "sample"),
+    "command": ("actions", "commanded_poses", _CAMERA_ARCHIVE, "sample"),
     "reference": tuple(_REFERENCE),
 }
 # These only name or describe a sample. Any other field of its manifest row may change a score.
@@ -69,6 +73,9 @@ def identify(files: RolloutFiles, sample: Sample, known: Identity | None) -> Ide
     paths |= {role: path for role, key in _REFERENCE.items() if (path := getattr(files.reference, key, None))}
     with suppress(NotApplicable):  # the metric that needs them will say what is wrong
         paths.update(zip(CLOUD_KEYS, map(str, named_cloud_paths(files, sample)), strict=False))
+    with suppress(NotApplicable):
+        if files.actions and (name := read_payload(files).get(_CAMERA_ARCHIVE)):
+            paths[_CAMERA_ARCHIVE] = str(confined(name, Path(files.actions), files.folder, or_beside=True))
     before = known.states if known else {}
     states = {
         role: state_of(path, before.get(role), limits.VIDEO_BYTES if role in ("video", "reference") else HASHED_BYTES)
@@ -80,7 +87,7 @@ def identify(files: RolloutFiles, sample: Sample, known: Identity | None) -> Ide
     found["poses"] = found.get("poses"), os.path.basename(files.poses or ""), files.layout
     if files.reference:
         found["reference poses"] = found.get("reference poses"), os.path.basename(files.reference.poses or "")
-    found["commanded_poses"] = found.get("commanded_poses"), files.has_kit_command
+    found["commanded_poses"] = found.get("commanded_poses"), files.has_kit_command, files.has_kit_actions
     by_group: dict[str, str] = {
         group: short_hash(repr([(role, found[role]) for role in roles if role in found]))
         for group, roles in _ROLES_BY_GROUP.items()

@@ -14,7 +14,7 @@ from worldatlas_eval.core.problems import Problem, any_failure, problems_of
 from worldatlas_eval.core.progress import Progress, reported
 from worldatlas_eval.core.records import Record, Summary
 from worldatlas_eval.core.registry import select_metrics, suite_named
-from worldatlas_eval.core.sample import DEFAULT_SUITE
+from worldatlas_eval.core.sample import DEFAULT_SUITE, dialect_spelling
 from worldatlas_eval.results.store import read_scores, readable_summaries
 from worldatlas_eval.results.superseded import left_behind, require_replaceable
 from worldatlas_eval.rollout.outcome import Outcome, Request, unless_short, unmeasured
@@ -67,6 +67,9 @@ def score(
     cache: bool = True,
     pattern: str | None = None,
     loop: str | None = None,
+    dialect: str | None = None,
+    laps: int | None = None,
+    command_convention: str | None = None,
     reference: str | Path | None = None,
     context_frames: int | None = None,
     fps: float | None = None,
@@ -96,6 +99,9 @@ def score(
         fps=fps,
         fov=fov,
         context_frames=context_frames,
+        dialect=dialect and dialect_spelling(dialect),
+        laps=laps,
+        command_convention=command_convention,
     )
     names = tuple(metric.name for metric in select_metrics(metrics, suite))
     stored = readable_summaries(OutDir(out).path)
