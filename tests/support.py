@@ -9,6 +9,7 @@ import time
 from fractions import Fraction
 
 import av
+import av.filter
 import numpy as np
 
 import worldatlas_eval as wa
@@ -107,8 +108,19 @@ def encode(path, pictures, codec="libx264", pixels="yuv420p", options=None, *, t
 
 
 def decode(path):
+    """Through FFmpeg's own filter, which heeds a video's colour tags under every PyAV."""
+    pictures, graphs = [], {}
     with av.open(str(path)) as container:
-        return [frame.to_ndarray(format="rgb24", interpolation="BICUBIC") for frame in container.decode(video=0)]
+        for frame in container.decode(video=0):
+            kind = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1"
+            kind += f":colorspace={frame.colorspace}:range={frame.color_range}"
+            if kind not in graphs:
+                graph = graphs[kind] = av.filter.Graph()
+                steps = [("buffer", kind), ("scale", "flags=bicubic"), ("format", "rgb24"), ("buffersink",)]
+                graph.link_nodes(*(graph.add(*step) for step in steps)).configure()
+            graphs[kind].push(frame)
+            pictures.append(graphs[kind].pull().to_ndarray())
+    return pictures
 
 
 def keep_rows(video, rows):

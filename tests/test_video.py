@@ -12,8 +12,9 @@ from support import decode, encode
 
 import worldatlas_eval as wa
 from worldatlas_eval.core import limits
-from worldatlas_eval.core.errors import NotApplicable
-from worldatlas_eval.readers.video import Video
+from worldatlas_eval.core.errors import TRANSIENT, NotApplicable
+from worldatlas_eval.readers.frames import ArrayVideo, Frame
+from worldatlas_eval.readers.video import Video, open_video
 
 COUNT = 50
 B_FRAMES = {"x264-params": "keyint=12:min-keyint=12:scenecut=0:bframes=3:b-adapt=0:b-pyramid=normal", "crf": "12"}
@@ -107,7 +108,8 @@ def test_an_edit_list_hides_the_frames_before_it(tmp_path):
 
 def remux(source, target, skip=0, restamp=False):
     with av.open(str(source)) as old, av.open(str(target), "w") as new:
-        stream = new.add_stream_from_template(old.streams.video[0])
+        like = getattr(new, "add_stream_from_template", lambda template: new.add_stream(template=template))  # PyAV 13's
+        stream = like(old.streams.video[0])
         packets = [packet for packet in old.demux(video=0) if packet.size]
         start = [place for place, packet in enumerate(packets) if packet.is_keyframe][skip]
         for number, packet in enumerate(packets[start:]):
@@ -143,8 +145,13 @@ def test_a_header_that_claims_more_frames(tmp_path):
 
 @pytest.mark.parametrize("degrees", [90, 180, 270])
 def test_rotation_metadata_is_applied_as_players_do(tmp_path, degrees):
-    path = encode(tmp_path / "a.mp4", pictures(count=2), adjust=lambda stream: stream.set_display_rotation(degrees))
+    path = encode(tmp_path / "a.mp4", pictures(count=2))
+    content, (cosine, sine) = bytearray(path.read_bytes()), {90: (0, 1), 180: (-1, 0), 270: (0, -1)}[degrees]
+    matrix = [2**16 * value for value in (cosine, sine, 0, -sine, cosine)]  # as phones write a clockwise turn
+    struct.pack_into(">5i", content, content.index(b"tkhd") + 44, *matrix)
+    path.write_bytes(content)
     expected = cv2.VideoCapture(str(path)).read()[1][..., ::-1]
+    assert np.abs(expected - np.rot90(pictures(count=2)[0], -degrees // 90).astype(int)).mean() < 6
     assert Video(path).size == expected.shape[1::-1] == ((96, 64) if degrees == 180 else (64, 96))
     assert np.abs(Video(path).read([0])[0].rgb().astype(int) - expected).mean() < 1
 
@@ -158,7 +165,27 @@ def test_tags_that_are_not_utf8_do_not_matter(tmp_path, suffix):
     expected, content = decode(path), path.read_bytes()
     assert b"caf? noir" in content
     path.write_bytes(content.replace(b"caf? noir", "café noir".encode("latin-1")))
-    np.testing.assert_array_equal([frame.rgb() for frame in Video(path).all_frames()], expected)
+    if int(av.__version__.partition(".")[0]) < 19:
+        with pytest.raises(NotApplicable, match="needs PyAV 19") as refusal:
+            Video(path)
+        assert refusal.value.code in TRANSIENT  # so it is tried again after an upgrade
+    else:
+        np.testing.assert_array_equal([frame.rgb() for frame in Video(path).all_frames()], expected)
+
+
+def test_cover_art_is_no_video(tmp_path):
+    cover = cv2.imencode(".jpg", pictures()[0])[1].tobytes()
+    with av.open(str(tmp_path / "song.mp4"), "w") as container:
+        container.metadata["title"] = "x" * len(cover)
+        audio_first(container)()
+    content = bytearray((tmp_path / "song.mp4").read_bytes().replace(b"x" * len(cover), cover))
+    title = content.index(b"\xa9nam")
+    content[title : title + 4], content[title + 15] = b"covr", 13  # the title becomes a JPEG
+    (tmp_path / "song.mp4").write_bytes(content)
+    with av.open(str(tmp_path / "song.mp4")) as container:
+        assert len(container.streams.video) == 1
+    with pytest.raises(NotApplicable, match="no video stream"):
+        Video(tmp_path / "song.mp4")
 
 
 def test_a_later_frame_of_another_size_is_resized_to_the_earlier(tmp_path):
@@ -189,6 +216,31 @@ def test_a_truncated_video_is_refused(tmp_path, name, share):
     with pytest.raises(NotApplicable, match=name) as refusal:
         Video(path)
     assert refusal.value.code == "invalid_input"
+
+
+@pytest.mark.parametrize("flags", ["faststart", "frag_keyframe+empty_moov", "frag_keyframe"])
+def test_an_mp4_that_is_cut_between_two_frames_is_refused(tmp_path, flags):
+    path = encode(tmp_path / "a.mp4", pictures(), options=B_FRAMES, muxer={"movflags": flags})
+    whole = path.read_bytes()
+    with av.open(str(path)) as container:
+        starts = [packet.pos for packet in container.demux(video=0) if packet.size]
+    for start in starts[1:]:
+        path.write_bytes(whole[:start])
+        with pytest.raises(NotApplicable, match="truncated"):
+            Video(path)
+    path.write_bytes(whole + b"a note that some tool added")
+    assert Video(path).frame_count == COUNT
+
+
+@pytest.mark.parametrize("kind", ["file", "folder", "array"])
+def test_the_first_frame_is_decoded_once(tmp_path, monkeypatch, kind):
+    for number, picture in enumerate(pictures(count=3)):
+        cv2.imwrite(str(tmp_path / f"{number}.png"), picture)
+    path = tmp_path if kind == "folder" else encode(tmp_path / "a.mp4", pictures(count=3))
+    made, make = [], Frame.__init__
+    monkeypatch.setattr(Frame, "__init__", lambda self, decoded: made.append(decoded) or make(self, decoded))
+    video = ArrayVideo(pictures(count=3), 1) if kind == "array" else open_video(path, None, lambda: None)
+    assert video.size == video.first_frame.size == (96, 64) and len(set(map(id, made))) == 1
 
 
 def test_a_playlist_named_mp4_opens_nothing(tmp_path):

@@ -57,7 +57,8 @@ def two_nearest(
     """
     queries, candidates = (xp.asarray(side, dtype=xp.float32) for side in (queries, candidates))
     lengths = (candidates * candidates).sum(1)
-    found = xp.zeros((len(queries), 3), dtype=xp.float32, device=queries.device)
+    where = {} if xp is np else {"device": queries.device}
+    found = xp.zeros((len(queries), 3), dtype=xp.float32, **where)
     step = max(cells // len(candidates), 1)
     for start in range(0, len(queries), step):
         chunk = slice(start, start + step)
@@ -65,7 +66,7 @@ def two_nearest(
         partial = products(chunk) if products else queries[chunk] @ candidates.T
         partial *= -2
         partial += xp.asarray(lengths, dtype=partial.dtype)
-        rows, nearest = xp.arange(len(partial), device=queries.device), partial.argmin(1)
+        rows, nearest = xp.arange(len(partial), **where), partial.argmin(1)
         found[chunk, 0], found[chunk, 1] = nearest, partial[rows, nearest]
         partial[rows, nearest] = 2**30
         found[chunk, 2] = xp.amin(partial, 1)

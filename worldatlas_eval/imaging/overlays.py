@@ -161,7 +161,7 @@ class Scenery:
             )
             nearest = np.array(np.nonzero(mask))[:, labels[self._hidden].astype(int) - 1]
             mirrored = np.clip(2 * nearest - hidden, 0, np.subtract(mask.shape, 1)[:, None])
-            self._sources = tuple(np.where(mask[*mirrored], mirrored, nearest))
+            self._sources = tuple(np.where(mask[tuple(mirrored)], mirrored, nearest))
 
     def painted(self, picture: Image) -> Image:
         """With the scenery around each overlay mirrored into it. A plain patch would make any two frames more alike."""

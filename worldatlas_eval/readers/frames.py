@@ -1,19 +1,23 @@
 """Frames, and where they come from: a video file, or an array in memory."""
 
+import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
+from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import VideoReformatter
 
 from worldatlas_eval.core.arrays import Image
 from worldatlas_eval.core.errors import UsageError
 
+_FULL_RANGE = 2  # FFmpeg's number for it
 _converters = threading.local()  # setting one up costs more than shrinking a frame
 
 
@@ -23,7 +27,7 @@ class Frame:
     def __init__(self, decoded: av.VideoFrame) -> None:
         self._decoded = decoded
         self._small: dict[tuple[int, int], Image] = {}
-        self._quarter_turns = round(decoded.rotation / 90)
+        self._quarter_turns = _quarter_turns(decoded)
         self.size = self._turned((decoded.width, decoded.height))  # upright (width, height)
 
     def rgb(self) -> Image:
@@ -43,8 +47,23 @@ class Frame:
     def _converted(self, pixels: str, size: tuple[int, int], interpolation: str) -> Image:
         width, height = self._turned(size)
         converter = vars(_converters).setdefault(f"{pixels} {interpolation}", VideoReformatter())
-        frame = converter.reformat(self._decoded, width, height, pixels, interpolation=interpolation, threads=1)
+        colours: dict[str, Any] = {"src_color_range": "JPEG" if self._decoded.color_range == _FULL_RANGE else None}
+        # Older PyAV heeds a frame's matrix and range only if the target's differ. RGB has no matrix, so any will do.
+        colours |= {"dst_colorspace": "FCC"} if pixels == "rgb24" else {"dst_color_range": "JPEG"}
+        frame = converter.reformat(self._decoded, width, height, pixels, interpolation=interpolation, **colours)
         return np.ascontiguousarray(np.rot90(frame.to_ndarray(), self._quarter_turns))
+
+
+def _quarter_turns(decoded: av.VideoFrame) -> int:
+    """Anticlockwise, by the matrix that a player applies."""
+    # `decoded.side_data` would tie the frame into a cycle, which keeps its pixels until the collector runs.
+    stored = SideDataContainer(decoded).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+    if stored is None:
+        return 0
+    matrix = np.frombuffer(bytes(stored), np.int32).reshape(3, 3)[:2, :2]
+    lengths = np.maximum(np.hypot(*matrix), 1)
+    cosine, sine = matrix[0] / lengths
+    return round(-math.degrees(math.atan2(sine, cosine)) / 90)
 
 
 def frame_of(picture: Image) -> Frame:

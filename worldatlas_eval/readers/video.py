@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import av
 import av.logging
@@ -14,6 +14,7 @@ from av.container import InputContainer
 from worldatlas_eval.core import limits
 from worldatlas_eval.core.arrays import Ints
 from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.readers.containers import avi_is_cut, mp4_is_cut
 from worldatlas_eval.readers.frames import Frame, FrameSource, frames_at
 from worldatlas_eval.readers.guard import invalid, reading
 from worldatlas_eval.readers.h264 import is_disposable
@@ -25,6 +26,9 @@ Packets: TypeAlias = "Iterator[av.Packet[Any]]"
 # The demuxer is chosen by content, so without these a playlist named .mp4 would open other files and URLs.
 _OPEN_OPTIONS = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "none"}
 _DECODER_OPTIONS = {"max_pixels": str(2 * limits.FRAME_PIXELS)}  # the decoder counts its padding too
+_PICTURE_CODECS = ("mjpeg", "png", "bmp", "gif", "tiff", "webp")
+# FFmpeg's numbers for the matrices that it can turn into RGB. Older PyAV would take any other for BT.601.
+_PLAIN_MATRICES = (0, 1, 2, 3, 4, 5, 6, 7, 9)
 
 
 @dataclass(frozen=True)
@@ -90,10 +94,9 @@ class Video(FrameSource):
         with (
             reading(self.path, "an MP4, MOV, AVI, MKV or WebM video", limits.VIDEO_BYTES),
             self.path.open("rb") as file,
-            av.open(file, "r", options=_OPEN_OPTIONS | _DECODER_OPTIONS) as container,
+            _container(self.path, file) as container,
         ):
-            cover_art = av.stream.Disposition.attached_pic
-            streams = [stream for stream in container.streams.video if not stream.disposition & cover_art]
+            streams = [stream for stream in container.streams.video if not _is_cover_art(stream)]
             if not streams or not streams[0].codec_context:
                 raise invalid(self.path, "the file has no video stream that can be decoded.")
             decoder = streams[0].codec_context
@@ -115,8 +118,7 @@ class Video(FrameSource):
 
     def _read_index(self, container: InputContainer, stream: av.VideoStream) -> _Index | None:
         packets = [(packet.pts, packet.is_keyframe, packet.is_discard) for packet in self._packets(container, stream)]
-        file_bytes = self.path.stat().st_size
-        if any(entry.pos + entry.size > file_bytes for entry in stream.index_entries) or _riff_is_cut(self.path):
+        if avi_is_cut(self.path) or mp4_is_cut(self.path, has_listed_frames=len(packets) >= stream.frames):
             raise invalid(self.path, f"the video is truncated: the file ends after {len(packets)} frames.")
         # Elsewhere a packet need not be a frame (VP8's hidden frames), or has no time of its own (AVI).
         if stream.codec_context.name != "h264" or container.format.name == "avi":
@@ -190,11 +192,9 @@ class Video(FrameSource):
     def _checked(self, frame: av.VideoFrame) -> Frame:
         self._require_small(frame.width, frame.height)
         if (colours := (frame.format.name, frame.colorspace)) not in self._convertible:
-            try:
-                Frame(frame).rgb()
-            except av.FFmpegError as error:
+            if not _is_convertible(frame):
                 problem = "FFmpeg cannot turn its colours into RGB, as with YCgCo. Encode it as BT.709 or BT.601."
-                raise invalid(self.path, problem) from error
+                raise invalid(self.path, problem)
             self._convertible.add(colours)
         return Frame(frame)
 
@@ -214,11 +214,28 @@ def _then_none(packets: "Packets") -> Iterator[Any]:
     yield None
 
 
-def _riff_is_cut(path: Path) -> bool:
-    """An AVI's index is at its end, so only its first bytes tell how long it was."""
-    with path.open("rb") as file:
-        start = file.read(8)
-    return start[:4] == b"RIFF" and path.stat().st_size < int.from_bytes(start[4:], "little") < 2**32 - 1
+def _is_convertible(frame: av.VideoFrame) -> bool:
+    try:
+        Frame(frame).rgb()
+    except av.FFmpegError:
+        return False
+    return bool(frame.format.is_rgb or frame.colorspace in _PLAIN_MATRICES)
+
+
+def _is_cover_art(stream: av.VideoStream) -> bool:
+    """One picture that is attached to the file. Unlike a video of JPEG or PNG frames, it has no rate."""
+    return bool(stream.codec_context) and stream.codec_context.name in _PICTURE_CODECS and not stream.average_rate
+
+
+def _container(path: Path, file: BinaryIO) -> InputContainer:
+    try:
+        return av.open(file, "r", options=_OPEN_OPTIONS | _DECODER_OPTIONS)
+    except UnicodeDecodeError as error:
+        raise NotApplicable(
+            "backend_unavailable",
+            f"{path}: its tags are not UTF-8, which needs PyAV 19 or later, and this is {av.__version__}. "
+            "Upgrade it, or drop the tags with `ffmpeg -i IN -c copy -map_metadata -1 OUT`.",
+        ) from error
 
 
 @contextmanager

@@ -16,7 +16,8 @@ from worldatlas_eval.networks.tensors import BadWeights, as_pixels, exact_convol
 class Distance:
     def __init__(self, weights: Path | None, device: torch.device) -> None:
         # Building it draws random weights, and uses keywords that torchvision warns of.
-        with torch.random.fork_rng([]), warnings.catch_warnings(action="ignore"):
+        with torch.random.fork_rng([]), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             network = lpips.LPIPS(net="alex", pnet_rand=True, verbose=False)
         state = None if weights else AlexNet_Weights.IMAGENET1K_V1.get_state_dict(progress=False, check_hash=True)
         try:
