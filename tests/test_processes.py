@@ -15,7 +15,7 @@ import pytest
 from support import CLOSURE, COMMAND, CONSISTENCY, GATE, QUICK, SCENE, cli, lines, wait_for
 
 import worldatlas_eval as wa
-from worldatlas_eval.core.hardware import cgroup_quotas, usable_cores
+from worldatlas_eval.core.hardware import usable_cores
 from worldatlas_eval.run.pool import Pool, PoolOptions
 
 SMALL = {"width": 96, "height": 54, "frames": 21}
@@ -48,7 +48,7 @@ def plug_in(tmp_path):
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: moody\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text("[worldatlas_eval.metrics]\nmoody = moody\n")
     (info.parent / "moody.py").write_text(PLUG_IN)
-    return {"PYTHONPATH": str(info.parent)}
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(info.parent), os.environ.get("PYTHONPATH")]))}
 
 
 @pytest.fixture
@@ -157,7 +157,7 @@ def test_the_api_needs_no_main_guard_and_imports_no_torch_into_its_caller(videos
 
 
 def test_nothing_is_imported_from_the_current_folder(videos, results):
-    for module in ("loky", "multiprocessing", "numpy", "signal"):
+    for module in ("loky", "multiprocessing", "numpy", "runpy", "signal", "sitecustomize"):
         (results / f"{module}.py").write_text("open('imported', 'w')")
     command = [Path(sys.executable).with_name("wa-eval"), "score", "--metrics", GATE]
     assert subprocess.run(command, cwd=results, capture_output=True, timeout=120).returncode == 0
@@ -217,12 +217,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_scores_of_a_local_run(videos, r
     assert lines(out / "model" / "scores.jsonl") == lines(tmp_path / "local" / "model" / "scores.jsonl")
 
 
-def test_cores_are_counted_within_quotas(tmp_path, monkeypatch):
-    files = {"job/cpu.max": "350000 100000", "job/step/cpu.max": "max 100000", "self": "0::/job/step\n"}
-    files |= {"cpu/cpu.cfs_quota_us": "600000\n", "cpu/cpu.cfs_period_us": "100000\n"}
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert sorted(cgroup_quotas(tmp_path, tmp_path / "self")) == [4, 6]
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
-    assert usable_cores() == 1
+@pytest.mark.parametrize(("allowed", "allocated", "expected"), [(6, "", 6), (6, "4", 4), (3, "8", 3), (3, "0", 1)])
+def test_cores_are_counted_within_quotas(monkeypatch, allowed, allocated, expected):
+    monkeypatch.setattr("loky.cpu_count", lambda: allowed)
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", allocated)
+    assert usable_cores() == expected

@@ -1,37 +1,18 @@
 """What the machine offers: the cores this process may really use, and their arithmetic."""
 
-import math
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import loky
+
 
 def usable_cores() -> int:
-    """The least of the affinity mask, a container's CPU quota and a Slurm allocation."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
-    limits += cgroup_quotas(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))
-    if (allocated := os.environ.get("SLURM_CPUS_PER_TASK", "")).isdecimal():
-        limits.append(int(allocated))
-    return max(min(limits), 1)
-
-
-def cgroup_quotas(root: Path, membership: Path) -> Iterator[int]:
-    """The CPU quota, in cores, of this process's control group and of each group above it."""
-    groups = {Path()}
-    with suppress(OSError):
-        for line in membership.read_text().splitlines():
-            group = Path(line.split(":", 2)[2].lstrip("/"))
-            groups |= {group, *group.parents}
-    for group in groups:
-        version_2 = [root / group / "cpu.max"]
-        version_1 = [root / "cpu" / group / name for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")]
-        for files in (version_2, version_1):
-            with suppress(OSError, ValueError):  # no such controller, or a quota of "max"
-                quota, period = (int(word) for file in files for word in file.read_text().split())
-                if quota > 0:
-                    yield math.ceil(quota / period)
+    """The least of the affinity mask and a container's CPU quota, which loky knows, and a Slurm allocation."""
+    cores: int = loky.cpu_count()
+    allocated = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    return max(min(cores, int(allocated)), 1) if allocated.isdecimal() else cores
 
 
 @cache

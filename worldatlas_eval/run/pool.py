@@ -12,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from functools import cache
 from multiprocessing import resource_tracker
-from typing import Any, Self, TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 import loky
 from loky.backend import resource_tracker as loky_tracker
@@ -40,7 +41,6 @@ _ENVIRONMENT = {
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "32",
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # loky would take the loading of a network for a leak
     "PYTHONFAULTHANDLER": os.environ.get("PYTHONFAULTHANDLER", ""),
-    "PYTHONSAFEPATH": "1",  # the current folder may be a submission, and nothing in it may be imported
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "HF_HUB_VERBOSITY": "error",
 }
@@ -87,7 +87,7 @@ class Pool:
             self._idle.put(place)
         LOGGER.debug("%d workers with %d threads each", count, self._threads)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Pool":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -110,7 +110,10 @@ class Pool:
             self._idle.put(place)
 
     def each(
-        self, perform: Callable[[Work, Self], Done], work: Sequence[Work], meanwhile: Callable[[], None] = lambda: None
+        self,
+        perform: Callable[[Work, "Pool"], Done],
+        work: Sequence[Work],
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> Generator[tuple[Work, Done], None, None]:
         """Each piece of work with its result, as it finishes. `perform` runs here, and may `call` a worker.
 
@@ -169,7 +172,8 @@ class Pool:
         heartbeat = loky.backend.get_context("loky").Semaphore(0)
         log_level = LOGGER.getEffectiveLevel() if LOGGER.isEnabledFor(logging.DEBUG) else None
         arguments = (heartbeat, os.getpid(), log_level, self._device, self._options.precision, self._threads, place)
-        options = {"initializer": worker.start, "initargs": arguments, "env": _ENVIRONMENT, "timeout": IDLE_SECONDS}
+        environment = _ENVIRONMENT | _safe_path()
+        options = {"initializer": worker.start, "initargs": arguments, "env": environment, "timeout": IDLE_SECONDS}
         return loky.ProcessPoolExecutor(1, context=loky.backend.get_context("loky"), **options), heartbeat
 
     def _stop(self, place: int) -> None:
@@ -177,14 +181,22 @@ class Pool:
             stopped[0].shutdown(kill_workers=True)
 
 
+def _safe_path() -> dict[str, str]:
+    """Variables under which a child imports nothing from the current folder, which may be a submission."""
+    folders = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
+    return {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(filter(None, folders))}
+
+
 @cache
 def _start_trackers() -> None:
     """The two helpers that clean up semaphores take their environment from ours, and need a safe path too."""
-    added = "PYTHONSAFEPATH" not in os.environ
-    os.environ.setdefault("PYTHONSAFEPATH", "1")
+    safe = _safe_path()
+    before = {name: os.environ[name] for name in safe if name in os.environ}
+    os.environ.update(safe)
     try:
         resource_tracker.ensure_running()
         loky_tracker.ensure_running()
     finally:
-        if added:
-            del os.environ["PYTHONSAFEPATH"]
+        for name in safe.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
