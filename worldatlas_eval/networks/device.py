@@ -1,7 +1,9 @@
 """The device that one process runs its networks on."""
 
 import logging
+import os
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -11,7 +13,7 @@ import torch
 
 from worldatlas_eval.core.arrays import Array
 from worldatlas_eval.core.errors import NotApplicable, UsageError
-from worldatlas_eval.core.hardware import cpu_has_bfloat16
+from worldatlas_eval.core.hardware import cpu_has_bfloat16, may_have_gpu
 from worldatlas_eval.core.network import Model, Network
 from worldatlas_eval.networks.tensors import BadWeights
 from worldatlas_eval.networks.weights import unavailable
@@ -19,16 +21,42 @@ from worldatlas_eval.networks.weights import unavailable
 _log = logging.getLogger(__name__)
 
 
-def usable_devices(request: str) -> tuple[list[torch.device], list[str]]:
-    """What `--device` stands for, and a notice for each GPU that `auto` passed over."""
-    count = 0 if request == "cpu" or not torch.cuda.is_available() else torch.cuda.device_count()
-    asked = [torch.device("cuda", index) for index in range(count) if request in ("auto", "cuda", f"cuda:{index}")]
-    notices = {gpu: notice for gpu in asked if (notice := _missing_kernels(gpu))}
-    gpus = [gpu for gpu in asked if gpu not in notices]
+def usable_devices(request: str, only_own: bool = False) -> tuple[list[torch.device], list[str]]:
+    """What `--device` stands for, and a notice for each GPU that `auto` passed over.
+
+    With `only_own`, a request that names no GPU stands for the one that this process trains on.
+    """
+    count, fault = (0, None) if request == "cpu" else _count_gpus()
+    indices = [index for index in range(count) if request in ("auto", "cuda", f"cuda:{index}")]
+    if only_own and len(indices) > 1:
+        indices = [torch.cuda.current_device() or _local_rank() % count]
+    missing = {index: cause for index in indices if (cause := _missing_kernels(torch.device("cuda", index)))}
+    gpus = [torch.device("cuda", index) for index in indices if index not in missing]
+    causes = [fault] if fault else list(missing.values())
     if gpus or request in ("auto", "cpu"):
-        return gpus or [torch.device("cpu")], [f"{notice}, so it is not used." for notice in notices.values()]
-    cause = next(iter(notices.values()), f"torch sees {count} CUDA devices here")
+        return gpus or [torch.device("cpu")], [f"{cause}, so it is not used." for cause in causes]
+    cause = causes[0] if causes else f"torch sees {count} CUDA devices here"
     raise UsageError(f"--device {request}: {cause}. Use --device auto or cpu.")
+
+
+def _local_rank() -> int:
+    """torchrun's number for this process among those of its machine."""
+    rank = os.environ.get("LOCAL_RANK", "")
+    return int(rank) if rank.isdecimal() else 0
+
+
+def _count_gpus() -> tuple[int, str | None]:
+    """And why torch cannot start one that is there. `is_available` answers a driver that is too old with False."""
+    if torch.cuda.is_available():
+        return torch.cuda.device_count(), None
+    if torch.version.cuda and may_have_gpu():
+        try:
+            torch.cuda.init()  # type: ignore[no-untyped-call]
+        except RuntimeError as error:
+            if "No CUDA GPUs" not in str(error):  # they were hidden on purpose
+                cause = " ".join(str(error).split()).partition(". Please")[0][:300].rstrip(".")
+                return 0, f"torch {torch.__version__} (CUDA {torch.version.cuda}) cannot start the GPU ({cause})"
+    return 0, None
 
 
 def _missing_kernels(gpu: torch.device) -> str | None:
@@ -45,11 +73,17 @@ def _missing_kernels(gpu: torch.device) -> str | None:
 
 
 class Device:
-    """Of several GPUs, the workers of a run take one each in turn, by their `place`."""
+    """Of several GPUs, the workers of a run take one each in turn, by their `place`.
 
-    def __init__(self, request: str = "auto", precision: str = "auto", place: int = 0) -> None:
-        devices, _ = usable_devices(request)
-        self.device = devices[place % len(devices)]
+    Without a place, the process is somebody else's, and may be one rank of many. It keeps to its own GPU.
+    """
+
+    def __init__(self, request: str = "auto", precision: str = "auto", place: int | None = 0) -> None:
+        devices, notices = usable_devices(request, only_own=place is None)
+        if place is None:  # a run prints them once for all its workers
+            for notice in notices:
+                warnings.warn(notice, stacklevel=1)
+        self.device = devices[(place or 0) % len(devices)]
         self.is_gpu = self.device.type == "cuda"
         # All of a run's GPUs use one precision, or a score would depend on which of them it got.
         native = (
@@ -82,7 +116,7 @@ class Device:
                 try:
                     # Kernels are chosen by shape and round differently, so every batch is filled to one size.
                     results += model(batch + batch[:1] * (size - len(batch)))[: len(batch)]
-                except torch.OutOfMemoryError:
+                except torch.cuda.OutOfMemoryError:
                     if size == 1:
                         raise
                     self._batch_sizes[network.name] = size // 2
@@ -94,7 +128,7 @@ class Device:
         try:
             with self._turn if self.is_gpu else nullcontext(), torch.inference_mode():
                 yield
-        except torch.OutOfMemoryError as error:
+        except torch.cuda.OutOfMemoryError as error:
             message = f"{self.device} has too little free memory for one frame. Use --device cpu."
             raise NotApplicable("backend_failed", message) from error
         except RuntimeError as error:

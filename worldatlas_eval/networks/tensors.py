@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
+from torch.overrides import TorchFunctionMode
 
 from worldatlas_eval.core.arrays import Image
 
@@ -55,4 +57,26 @@ def imagenet_normalized(pixels: torch.Tensor) -> torch.Tensor:
 
 def exact_convolutions(device: torch.device) -> AbstractContextManager[object]:
     """cuDNN would otherwise round float32 to TF32."""
-    return nullcontext() if device.type == "cpu" else torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+    return nullcontext() if device.type == "cpu" else _WithoutTf32()
+
+
+class _WithoutTf32(TorchFunctionMode):
+    """Tells each convolution of this thread. torch's flags are the caller's, who may be training on another."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return (_exact_conv2d if func is torch.conv2d else func)(*args, **kwargs or {})
+
+
+def _exact_conv2d(
+    maps: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> torch.Tensor:
+    steps = [(one, one) if isinstance(one, int) else one for one in (stride, padding, dilation)]
+    flags = {"benchmark": False, "deterministic": False, "cudnn_enabled": True, "allow_tf32": False}
+    result: torch.Tensor = torch.ops.aten._convolution(maps, weight, bias, *steps, False, (0, 0), groups, **flags)
+    return result

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 PULSE_SECONDS = 0.5
+THREAD_NAME = "wa-eval"  # how the names of the threads that run metrics begin
 
 
 class Resources:
@@ -30,13 +31,13 @@ class Resources:
         device: str = "auto",
         precision: str = "auto",
         threads: int = 1,
-        place: int = 0,
+        place: int | None = 0,
         pulse: Callable[[], None] = lambda: None,
     ) -> None:
         self.threads = threads
         self.pulse = pulse  # says that the work is not stuck
         self._request = device, precision, place
-        self._pool = ThreadPoolExecutor(threads)
+        self._pool = ThreadPoolExecutor(threads, THREAD_NAME)
         self._loaded = Memo()
         self._torch: tuple[Device, ModuleType] | None = None  # the device, and the kernels that run on it
 
@@ -62,7 +63,7 @@ class Resources:
             yield
         finally:
             self._pool.shutdown()
-            self._pool = ThreadPoolExecutor(self.threads)
+            self._pool = ThreadPoolExecutor(self.threads, THREAD_NAME)
 
     def model(self, network: Network, settings: Settings) -> Model:
         file = named_file(network, settings)

@@ -23,7 +23,7 @@ from worldatlas_eval.inputs.pictures import PICTURES
 from worldatlas_eval.inputs.streams import Streams
 from worldatlas_eval.rollout.analysis import RolloutAnalysis, Undeclared, Workspace
 from worldatlas_eval.rollout.outcome import Outcome, Request, unmeasured
-from worldatlas_eval.rollout.resources import Resources
+from worldatlas_eval.rollout.resources import THREAD_NAME, Resources
 
 _log = logging.getLogger(__name__)
 _encode = partial(msgspec.json.encode, enc_hook=lambda value: value.tolist())  # numpy's arrays and scalars
@@ -43,7 +43,7 @@ def evaluate(request: Request, resources: Resources) -> dict[str, Outcome]:
         rollout.announce(FACTS)
     ready = [] if request.check_only else _announce(runs, rollout)
     networks = {name for run in ready for name in run.networks} & all_networks().keys()
-    with ThreadPoolExecutor(len(runs) + len(networks) or 1) as threads:
+    with ThreadPoolExecutor(len(runs) + len(networks) or 1, THREAD_NAME) as threads:
         # Networks load while the frames are decoded. A failure is remembered, and the metric reports it.
         for name in networks:
             threads.submit(resources.model, all_networks()[name], request.settings)
