@@ -114,13 +114,27 @@ def test_other_networks_archives(video, clean, arrays, tool):
         saved = {"extrinsic": np.linalg.inv(poses)[:, :3], "intrinsic": cameras, "depth": depth[..., None]}
         np.savez(video.with_name(f"{video.stem}_predictions.npz"), pose_enc_list=None, **saved)
     elif tool == "MapAnything":
-        np.savez(video.with_suffix(".npz"), camera_poses=poses, intrinsics=cameras, depth_z=depth[..., None])
+        saved = {"camera_poses": poses, "intrinsics": cameras, "depth_z": depth[..., None]}
+        np.savez(video.with_suffix(".npz"), **{key: array[:, None] for key, array in saved.items()})
     else:
         for end, rows in (("droid", 20), ("sgd_cvd_hr", 61)):
             saved = {"cam_c2w": poses[:rows], "intrinsic": cameras[0], "depths": depth[:rows]}
             np.savez(video.with_name(f"{video.stem}_{end}.npz"), **saved)
     assert raw(video) == pytest.approx(clean, abs=0.03)
     assert not find_work(video.parent, Inputs()).notices
+
+
+@pytest.mark.parametrize("key", ["local_points", "points"])
+def test_pi3s_points_give_its_depth(video, clean, arrays, key):
+    poses, cameras, depth = smaller(arrays)
+    rays = np.dstack([*np.meshgrid(np.arange(128), np.arange(70)), np.ones((70, 128))]) @ np.linalg.inv(cameras[0]).T
+    points = rays * depth[..., None]
+    if key == "points":
+        points = np.einsum("nij,nhwj->nhwi", poses[:, :3, :3], points) + poses[:, None, None, :3, 3]
+    np.savez(video.with_suffix(".npz"), camera_poses=poses[None], **{key: points[None].astype(np.float32)})
+    assert raw(video, fov=70) == pytest.approx(clean, abs=0.03)
+    np.savez(video.with_suffix(".npz"), camera_poses=poses, **{key: points.reshape(-1, 3)})
+    assert "(61, H, W, 3)" in one(video, SCENE).reason.message
 
 
 def test_wbenchs_archive_has_a_stride_and_smaller_intrinsics(video, arrays):

@@ -4,6 +4,7 @@ import math
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -15,8 +16,8 @@ from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.readers.exr import decode_depth
 from worldatlas_eval.readers.guard import count_mismatch, invalid, reading
 from worldatlas_eval.readers.in_memory import path_of
-from worldatlas_eval.readers.npy import StoredArray, open_array
-from worldatlas_eval.readers.sidecars import DEPTH_KEYS, RolloutFiles
+from worldatlas_eval.readers.npy import StoredArray, archive_keys, open_array
+from worldatlas_eval.readers.sidecars import DEPTH_KEYS, POINT_MAP_KEYS, RolloutFiles
 from worldatlas_eval.readers.track import Track
 
 
@@ -34,8 +35,11 @@ def open_depth(files: RolloutFiles, track: Track) -> DepthSource:
     if not files.depth or not files.poses:
         origin = f"with {files.poses}" if files.poses else "with poses that are estimated from the video"
         raise NotApplicable("missing_depth", f"No depth comes {origin}. ViPE writes it when it saves artifacts.")
-    kind = _ExrZip if files.layout == "vipe" else _DepthArray
-    return kind(path_of(files.depth), files, track)
+    path = path_of(files.depth)
+    if files.layout == "vipe":
+        return _ExrZip(path, files, track)
+    has_only_points = files.depth == files.poses and not set(DEPTH_KEYS) & set(archive_keys(path))
+    return _PointMaps(path, track) if has_only_points else _DepthArray(path, files, track)
 
 
 def _valid_only(depth: Array, mask: Array | None = None) -> Floats:
@@ -49,7 +53,7 @@ def _valid_only(depth: Array, mask: Array | None = None) -> Floats:
 class _DepthArray:
     def __init__(self, path: Path, files: RolloutFiles, track: Track) -> None:
         self.path, self._files, self._track = path, files, track
-        self._depth = open_array(path, *DEPTH_KEYS)
+        self._depth = _without_batch(open_array(path, *DEPTH_KEYS), track)
         self._grid = _grid(self._depth)
         if self._depth.dtype.kind != "f":
             raise NotApplicable(
@@ -79,6 +83,40 @@ class _DepthArray:
         masks = (row.reshape(self._grid) for row in mask.rows(file_rows)) if mask else (None for _ in file_rows)
         for depth, valid in zip(self._depth.rows(file_rows), masks, strict=True):
             yield _valid_only(depth.reshape(self._grid), valid)
+
+
+class _PointMaps:
+    """A 3D point for each pixel, as Pi3 gives: `local_points` in each camera's axes, or `points` in the world's."""
+
+    def __init__(self, path: Path, track: Track) -> None:
+        self.path, self._track = path, track
+        self._points = _without_batch(open_array(path, *POINT_MAP_KEYS), track)
+
+    def verify(self) -> None:
+        shape, poses = self._points.shape, self._track.file_row_count
+        if len(shape) != 4 or (shape[0], shape[3]) != (poses, 3):
+            raise invalid(
+                self.path, f"expected points of shape ({poses}, H, W, 3), as it has {poses} poses, not {shape}."
+            )
+        _grid(replace(self._points, shape=shape[:3]))  # for its limits
+        self._points.require_whole()
+
+    def maps(self, rows: Sequence[int]) -> Iterator[Floats]:
+        self.verify()
+        is_local = self._points.member == "local_points.npy"
+        stored = self._points.rows(self._track.file_rows[rows].tolist())
+        for pose, points in zip(self._track.poses[rows], stored, strict=True):
+            with np.errstate(over="ignore", invalid="ignore"):
+                depth = points[..., 2] if is_local else (points - pose[:3, 3]) @ pose[:3, 2]
+            yield _valid_only(depth)
+
+
+def _without_batch(stack: StoredArray, track: Track) -> StoredArray:
+    """A network's archive may still have a batch axis of length 1, before or after that of the frames."""
+    rows = track.file_row_count
+    if stack.member and len(stack.shape) >= 4 and stack.shape[:2] in ((1, rows), (rows, 1)):
+        return replace(stack, shape=(rows, *stack.shape[2:]))
+    return stack
 
 
 def _grid(stack: StoredArray) -> tuple[int, ...]:

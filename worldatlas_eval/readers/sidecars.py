@@ -51,6 +51,7 @@ POSE_KEYS = {
 _COMMANDED_POSES = ("_commanded_poses.npy", "_commanded_poses.json", "_commanded_poses.txt")
 _MIND_ACTIONS = "action.json"
 DEPTH_KEYS = ("depths", "depth", "depth_z")
+POINT_MAP_KEYS = ("local_points", "points")
 STRIDE_KEY = "stride"  # WBench's: the frames from one pose to the next
 _WORLDMEM_COLUMNS = 5  # of its `poses`: a position, a pitch and a yaw that the game was told, which are no track
 _ROW_OF_NUMBERS = re.compile(r"^\W*(?:[-+.\d][-+.\deE]*[ \t,;]+){7}[-+.\d]", re.MULTILINE)
@@ -202,7 +203,7 @@ class SidecarFinder:
         if not poses:
             return None
         found = {role: self._first(folder, f"{stem}_{names[0]}") for role, names in _WORLDATLAS_NAMES.items()}
-        if not found["depth"] and poses.endswith(".npz") and set(_pose_keys(poses) or ()) & set(DEPTH_KEYS):
+        if not found["depth"] and poses.endswith(".npz") and _has_depth(_pose_keys(poses) or []):
             found["depth"] = poses
         return found | {"poses": poses, "layout": "loose"}
 
@@ -251,6 +252,11 @@ def _opening(text_file: str) -> str:
         with suppress(OSError), open(text_file, encoding="utf-8-sig", errors="replace") as file:
             return file.read(4096)
     return ""
+
+
+def _has_depth(keys: list[str]) -> bool:
+    """Only beside Pi3's name for poses is `points` sure to be a map for each frame, and no cloud."""
+    return any(key in keys for key in (*DEPTH_KEYS, *(POINT_MAP_KEYS if "camera_poses" in keys else ())))
 
 
 def _pose_keys(archive: str) -> list[str] | None:
