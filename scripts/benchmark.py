@@ -17,10 +17,13 @@ from pathlib import Path
 import av
 import numpy as np
 import psutil
+from msgspec.structs import replace
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.hardware import cpu_has_bfloat16, usable_cores
+from worldatlas_eval.core.likeness import SKETCH_FRAMES
 from worldatlas_eval.core.registry import metrics_of, uses_poses
+from worldatlas_eval.rollout.outcome import facts_of
 from worldatlas_eval.synthetic import Rollout, render_all
 
 CLOSED_LOOP = ",".join(
@@ -160,10 +163,19 @@ def repeat(source, target, times):
                     new.mux(packet)
 
 
+def with_own_sketch(outcomes, digest):
+    """The outcomes of a video whose pictures no other has. `digest` is its SHA-256."""
+    facts, rng = facts_of(outcomes), np.random.default_rng(int(digest, 16))
+    frames = np.frombuffer(facts.sketch, np.uint8).reshape(SKETCH_FRAMES, -1)
+    changed = frames + rng.normal(0, 20, (SKETCH_FRAMES, 1)) + rng.normal(0, 20, frames.shape)
+    facts = replace(facts, sketch=changed.clip(0, 255).astype(np.uint8).tobytes())
+    return {name: replace(outcome, video=facts) for name, outcome in outcomes.items()}
+
+
 def refresh(options):
     """20 models x 480 rollouts. Six are scored, and the rest are entered in the cache with their scores.
 
-    Sidecars are hard links. Each sample's video gets a few bytes of its own, or it would count as a copy.
+    Sidecars are hard links. Each sample's video gets a few bytes and a sketch of its own, or it would be a copy.
     """
     from worldatlas_eval.core.outdir import OutDir
     from worldatlas_eval.rollout.identity import identify
@@ -174,19 +186,19 @@ def refresh(options):
     root = options.folder / "refresh"
     originals = [Rollout(LOOPS[n % 3], BEHAVIOURS[n % 4], n) for n in range(6)]
     source, results, out = rendered(root / "source", originals), root / "results", root / "out"
-    if not out.exists():
-        origin = {}
-        for model, number in ((model, number) for model in range(20) for number in range(480)):
-            one = originals[number % 3 + 3 * (number % 23 < model)]
-            folder, stem = results / f"model-{model:02d}", f"memory-{one.loop}-pool_{number:03d}"
-            sidecars = folder / "annotations_vipe" / f"{stem}_vipe_ann"
+    origin = {}
+    for model, number in ((model, number) for model in range(20) for number in range(480)):
+        one = originals[number % 3 + 3 * (number % 23 < model)]
+        folder, stem = results / f"model-{model:02d}", f"memory-{one.loop}-pool_{number:03d}"
+        origin[folder.name, stem] = one.sample_id
+        if not (sidecars := folder / "annotations_vipe" / f"{stem}_vipe_ann").exists():
             sidecars.mkdir(parents=True)
             if not (video := root / f"{one.sample_id}-{number}.mp4").exists():
                 video.write_bytes((source / f"{one.sample_id}.mp4").read_bytes() + b"\0\0\0\x0cfree%04d" % number)
             (folder / f"{stem}.mp4").hardlink_to(video)
             for file in (source / "annotations_vipe" / f"{one.sample_id}_vipe_ann").iterdir():
                 (sidecars / file.name).hardlink_to(file)
-            origin[folder.name, stem] = one.sample_id
+    if not out.exists():
         wa.score(source, out=root / "source-out")  # after linking, which changes the files' stamps
         all_keys = CacheKeys(wa.load_config(), "auto", OutDir(out))
         cache = Cache(OutDir(root / "source-out"), "source")
@@ -196,9 +208,9 @@ def refresh(options):
                 entry = entries[origin[model.name, rollout.sample.sample_id]]
                 identity = identify(rollout.files, rollout.sample, None)
                 keys = all_keys.of(rollout.files).metrics
-                outcomes = entry.current(entry.identity, keys)
+                outcomes = with_own_sketch(entry.current(entry.identity, keys), identity.states["video"].digest)
                 Cache(OutDir(out), model.name).store(rollout.sample.sample_id, identity, outcomes, keys)
-    wa.score(results, out=out, progress=lambda *_: sys.exit(f"The cache is stale. Delete {out} and {results}."))
+    wa.score(results, out=out, progress=lambda *_: sys.exit(f"The cache is stale. Delete {out}."))
     shutil.rmtree(out / "report", ignore_errors=True)
     table("9,600 rollouts, nothing changed", "Seconds", "Peak GB")
     row("`score`", *timed([*COMMAND, "score", results, "--out", out]))

@@ -37,7 +37,7 @@ step score --out "$out" "$@" -- "$results"
 status=$?
 # One broken submission must not hold up the others: it is ranked as incomplete.
 [ "$status" -le 1 ] || finish 2
-step leaderboard -- "$out" || finish 2
+step leaderboard --as-before -- "$out" || finish 2
 step audit -- "$out" || status=1
 step report -- "$out" || status=1
 finish "$status"

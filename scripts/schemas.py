@@ -7,7 +7,7 @@ import msgspec
 
 from worldatlas_eval.core.records import Record, Summary
 from worldatlas_eval.results.audit import Audit
-from worldatlas_eval.results.ranking import Leaderboard
+from worldatlas_eval.results.board import Leaderboard
 from worldatlas_eval.results.store import pretty_json
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "schemas"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from worldatlas_eval.results import uncertainty
-from worldatlas_eval.results.compare import paired_difference
+from worldatlas_eval.results.leads import lead_of
 
 METRICS, BASELINES = 3, 2
 LEAD = 0.8  # the baseline's scores are this share of ours
@@ -23,9 +23,7 @@ def rates(scenes, seeds, failures, trials):
     clusters = {f"{scene}, seed {seed}": str(scene) for scene in range(scenes) for seed in range(seeds)}
 
     def difference(ours, theirs):
-        return paired_difference(
-            *(dict(zip(clusters, one.tolist(), strict=True)) for one in (ours, theirs)), clusters, "", 1, 0
-        )
+        return lead_of(*(dict(zip(clusters, one.tolist(), strict=True)) for one in (ours, theirs)), clusters, 0)
 
     covered = differed = 0
     for _ in range(trials):

@@ -16,7 +16,7 @@ LOOPS = list(CAMERA_PATHS)
 
 def result(value, status="official"):
     if value is None:
-        return MetricResult(None, None, "not_applicable", "planted", Reason("missing_depth", "No depth."), Raw(b"{}"))
+        return unmeasured("missing_depth")
     return MetricResult(value, value, status, "planted", None, Raw(b"{}"))
 
 
@@ -32,14 +32,23 @@ def record(number, score, gate=1.0, estimated=False, **metrics):
     return Record(**fields, format=FORMAT, model="", estimated_poses=estimated, metrics=results)
 
 
-def plant(out, model, records, config="default", **summary_fields):
+def unmeasured(code):
+    return MetricResult(None, None, "not_applicable", "planted", Reason(code, "Planted."), Raw(b"{}"))
+
+
+def bare(number, suite="memory_loop", **metrics):
+    """With only these results."""
+    return msgspec.structs.replace(record(number, 0.0), suite=suite, metrics=metrics)
+
+
+def plant(out, model, records, config="default", suite="memory_loop", **summary_fields):
     resolved = wa.load_config(config)
     summary = Summary(
         **dict.fromkeys(("memory_score", "gate_rate", "provisional", "device", "precision", "vipe_results")),
         format=FORMAT,
         version=wa.__version__,
         model=model,
-        suite="memory_loop",
+        suite=suite,
         total=len(records),
         memory_bounds=(0, 1),
         metrics={},
@@ -48,7 +57,7 @@ def plant(out, model, records, config="default", **summary_fields):
         unmatched_videos=[],
         config=msgspec.convert(msgspec.to_builtins(resolved), StoredConfig),
         config_fingerprint="planted",
-        protocol=CacheKeys(resolved, "auto", OutDir(out)).protocol,
+        protocol=CacheKeys(resolved, "auto", OutDir(out), suite).protocol,
         **summary_fields,
     )
     (out / model).mkdir(parents=True, exist_ok=True)

@@ -7,8 +7,9 @@ import shutil
 import av
 import numpy as np
 import pytest
+from in_process import command, no_workers
 from planted import plant, plant_scores, record
-from support import ALIGNED, FIDELITY, FOLLOWING, HALF_LIFE, QUICK, RECALL, cli, decode, encode
+from support import ALIGNED, FIDELITY, FOLLOWING, HALF_LIFE, QUICK, RECALL, decode, encode
 
 import worldatlas_eval as wa
 from worldatlas_eval.pages.publishing import slug
@@ -41,9 +42,10 @@ def site(rendered, tmp_path_factory, dino_weights):
     )
     (root / "few.yaml").write_text("settings: {max_scored_pairs: 5}")
     metrics = [*QUICK, FIDELITY, HALF_LIFE, ALIGNED, RECALL, FOLLOWING]
-    wa.score(results, out=root / "out", manifest=root / "manifest.json", config=root / "few.yaml", metrics=metrics)
-    (results / SHARP_NAME / f"{IDS[0]}.mp4").unlink()
-    return wa.report(root / "out").index.parent
+    with no_workers():
+        wa.score(results, out=root / "out", manifest=root / "manifest.json", config=root / "few.yaml", metrics=metrics)
+        (results / SHARP_NAME / f"{IDS[0]}.mp4").unlink()
+        return wa.report(root / "out").index.parent
 
 
 @pytest.fixture(scope="module")
@@ -161,10 +163,10 @@ def test_the_film_tints_what_was_lost_and_greys_overlays(site):
 
 def test_a_video_to_send_has_the_models_side_by_side(site, tmp_path):
     out = shutil.copytree(site.parent, tmp_path / "out")
-    assert "Name at least one" in cli("report", out, "--video").stderr
+    assert "Name at least one" in command("report", out, "--video").stderr
     widths = []
     for more in ((), ("--model", "mixed")):
-        path = re.search(r"Wrote (.*\.mp4)", cli("report", out, "--sample", IDS[1], "--video", *more).stdout)[1]
+        path = re.search(r"Wrote (.*\.mp4)", command("report", out, "--sample", IDS[1], "--video", *more).stdout)[1]
         with av.open(path) as container:
             widths.append(container.streams.video[0].codec_context.width)
             assert container.streams.video[0].codec_context.name == "h264" and container.duration > 3e6

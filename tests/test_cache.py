@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from in_process import without_workers  # noqa: F401
 from support import CONSISTENCY, FIDELITY, GATE, PROBE, QUICK, RENDERING, SCENE, STRICT, rewrite, sidecars
 
 import worldatlas_eval as wa
@@ -18,6 +19,8 @@ from worldatlas_eval.run import cache
 from worldatlas_eval.run.cache_keys import CacheKeys
 from worldatlas_eval.run.evaluate import evaluate
 from worldatlas_eval.run.pool import Pool
+
+pytestmark = pytest.mark.usefixtures("without_workers")
 
 SMALL = {"width": 96, "height": 54, "frames": 21}
 
@@ -66,6 +69,23 @@ def test_a_setting_redoes_the_metrics_that_use_it_and_going_back_is_free(video, 
     assert rescore("settings: {voxel_size: 0.1}") == [SCENE]
     assert rescore("settings: {max_pair_distance: 0.1}") == sorted(QUICK)
     assert rescore() == []
+
+
+def test_an_unchanged_model_opens_no_cache_entry_and_says_the_same(video, place, results, out, monkeypatch):
+    shutil.rmtree(sidecars(place("bare", **SMALL)))
+    place("bare", seed=1, **SMALL).write_bytes(b"broken")
+    first, before = wa.score(results, out=out, metrics=QUICK), stored(out)
+    monkeypatch.delattr(cache.Cache, "load")
+    again = wa.score(results, out=out, metrics=QUICK)
+    assert (again.problems, again.notices, again.summaries) == (first.problems, first.notices, first.summaries)
+    assert (again.reused, len(again.problems), stored(out)) == (3, 2, before)
+
+
+def test_an_unchanged_models_summary_follows_the_others(video, place, rescore, out):
+    for name in ("second", "third"):
+        place(name, **SMALL), place(name, seed=1, **SMALL)
+    rescore()
+    assert wa.read_summary(out / "model").total == 2 and not (out / "model" / "superseded").exists()
 
 
 def test_normalization_rescores_nothing(video, rescore, out):
@@ -268,7 +288,7 @@ def test_a_smaller_manifest_keeps_a_copy_and_a_model_that_is_gone_is_named(
     before = stored(out)["scores.jsonl"]
     shutil.rmtree(results / "old")
     (tmp_path / "one.jsonl").write_text(f'{{"sample_id": "{video.stem}"}}')
-    notices = wa.score(results, out=out, metrics=QUICK, manifest=tmp_path / "one.jsonl").notices
+    notices = wa.score(results / "model", out=out, metrics=QUICK, manifest=tmp_path / "one.jsonl").notices
     assert [path.read_bytes() for path in out.glob("model/superseded/*/scores.jsonl")] == [before]
     assert "4 earlier scores" in notices[-2] and str(out / "old") in notices[-1]
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from in_process import command
 from support import CONSISTENCY, FIDELITY, GATE, HALF_LIFE, QUICK, SCENE, cli, lines, raw, sidecars
 
 import worldatlas_eval as wa
@@ -37,7 +38,7 @@ def test_light_commands_import_nothing_heavy(place, results, out):
 
 
 def test_metrics_lists_the_registry():
-    listed = cli("metrics").stdout
+    listed = command("metrics").stdout
     assert len(wa.all_metrics()) == 26 and all(name in listed for name in wa.all_metrics())
 
 
@@ -90,7 +91,7 @@ def test_a_manifest_gives_one_sorted_line_for_each_sample(place, results, out, t
     )
     before = sorted(results.rglob("*"))
 
-    done = cli(
+    done = command(
         "score", results, "--suite", "memory_loop", "--manifest", manifest, "--out", out, "--metrics", f"{GATE},{SCENE}"
     )
 
@@ -105,19 +106,22 @@ def test_a_manifest_gives_one_sorted_line_for_each_sample(place, results, out, t
     assert summary.bounds == pytest.approx((score / 5, (score + 4) / 5))
     assert sorted(results.rglob("*")) == before
 
-    checked = cli("check", results, "--manifest", manifest, "--json")
+    checked = command("check", results, "--manifest", manifest, "--json")
     (model,) = json.loads(checked.stdout)["models"]
     assert checked.returncode == 1 and model["unmatched_videos"] == [stray.name]
     assert [len(sample["ready"]) for sample in model["samples"]] == [0, 0, 0, 7, 16]
     assert [(sample["problems"] or [{}])[0].get("code") for sample in model["samples"]] == codes
-    table = cli("check", results, "--manifest", manifest).stdout
+    table = command("check", results, "--manifest", manifest).stdout
     assert all(words in table for words in ("--estimate-poses", "vipe infer", "Keep one of them", stray.name))
 
 
-def test_absent_input_alone_is_no_failure(place, results):
+def test_absent_input_alone_is_no_failure(place, results, monkeypatch):
     shutil.rmtree(sidecars(place()))
-    assert cli("score", "--metrics", GATE, cwd=results / "model").returncode == 0
-    assert cli("check", cwd=results / "model").returncode == 0
+    monkeypatch.chdir(results / "model")
+    assert command("score", "--metrics", GATE).returncode == 0
+    some, none = command("check"), command("check", "--metrics", GATE)
+    assert (some.returncode, some.stdout.splitlines()[-1]) == (0, "Nothing is broken.")
+    assert (none.returncode, none.stdout.splitlines()[-1]) == (0, "No sample can be scored.")
     assert (results / "model" / "wa-eval-out" / "model" / "scores.jsonl").exists()
 
 
@@ -133,12 +137,15 @@ def test_absent_input_alone_is_no_failure(place, results):
         (["--device", "gpu"], "--device"),
         (["--shard", "3/2"], "--shard"),
         (["--limit", "0"], "--limit"),
+        (["--dialect", "mine"], "Choose from: hy-worldplay"),
+        (["--laps", "0"], "laps"),
+        (["--command-convention", "up"], "w2c_opengl"),
         (["--vipe-results", "nowhere"], "no pose/ folder"),
     ],
 )
 def test_a_mistake_stops_before_any_work(place, results, out, options, message):
     place()
-    done = cli("score", results, "--out", out, *options)
+    done = command("score", results, "--out", out, *options)
     assert done.returncode == 2 and message in done.stderr
     assert not out.exists()
 
@@ -153,33 +160,41 @@ def test_a_gpu_that_is_not_there_is_a_mistake(place, results, out):
 def test_an_empty_folder_shows_the_layout(tmp_path):
     done = cli("score", cwd=tmp_path)
     assert done.returncode == 2 and "annotations_vipe/<sample_id>_vipe_ann/" in done.stderr
-    assert [cli(command, tmp_path).returncode for command in ("leaderboard", "audit", "report")] == [2, 2, 2]
+    assert [command(name, tmp_path).returncode for name in ("leaderboard", "audit", "report")] == [2, 2, 2]
     assert not list(tmp_path.iterdir())
 
 
 def test_the_nightly_script(place, results, out, tmp_path):
-    place("a"), place("b", "yaw_loop_180", "forgets")
+    small = {"width": 96, "height": 54, "frames": 21}
+    place("a", **small), place("b", "yaw_loop_180", "forgets", **small)
+
+    def score():
+        """The script's first step alone, which decides its exit status."""
+        done = command("score", results, "--out", out, "--metrics", f"{GATE},{SCENE}")
+        return done.returncode, done.stderr
 
     def nightly(*more):
         environment = os.environ | {"WA_EVAL": str(Path(sys.executable).with_name("wa-eval"))}
-        command = [NIGHTLY, results, out, "--metrics", f"{GATE},{SCENE}", *more]
-        done = subprocess.run(command, capture_output=True, text=True, env=environment)
+        script = [NIGHTLY, results, out, "--metrics", f"{GATE},{SCENE}", *more]
+        done = subprocess.run(script, capture_output=True, text=True, env=environment)
         return done.returncode, done.stdout + done.stderr
 
     assert nightly() == (0, "")
     assert all((out / name).exists() for name in ("leaderboard.md", "audit.json", "report/index.html", "nightly.log"))
+    wa.leaderboard(out, rank_by=GATE)
     good = (out / "leaderboard.json").read_bytes()
     code, printed = nightly("--config", "absent.yaml")
     assert code == 2 and "absent.yaml" in printed and (out / "leaderboard.json").read_bytes() == good
     away = tmp_path / "away"
     (results / "b" / "annotations_vipe").rename(away)
     shutil.copy(next((results / "a").glob("*.mp4")), results)
-    for _ in range(2):
-        code, printed = nightly()
+    for run in (score, nightly):
+        code, printed = run()
         assert code == 1 and "in no model's folder" in printed and "earlier scores are kept" in printed
         assert json.loads((out / "leaderboard.json").read_bytes())["models"] == json.loads(good)["models"]
     away.rename(results / "b" / "annotations_vipe")
     next(results.glob("*.mp4")).unlink()
-    assert nightly() == (0, "")
+    assert score()[0] == 0
     next((results / "b").glob("*.mp4")).write_bytes(b"broken")
     assert nightly()[0] == 1 and (out / "leaderboard.json").read_bytes() != good
+    assert json.loads((out / "leaderboard.json").read_bytes())["ranked_by"] == GATE

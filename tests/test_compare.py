@@ -9,13 +9,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import simulation
+from in_process import command, without_workers  # noqa: F401
 from msgspec.structs import replace
 from planted import plant, plant_scores, record
 from scipy import stats
-from support import FIDELITY, QUICK, RECALL, RENDERING, SCENE, cli
+from support import FIDELITY, QUICK, RECALL, RENDERING, SCENE
 
 import worldatlas_eval as wa
 from worldatlas_eval.results import uncertainty
+
+pytestmark = pytest.mark.usefixtures("without_workers")
 
 NAMES = ["ours_v2 & 100%", "#1 {a}^b~\\c $x$", "=Zoë -- [模型]"]
 
@@ -67,12 +70,12 @@ def test_it_says_how_many_samples_are_needed(out):
         found = wa.compare("a", "b", out=out)
         assert (found.tests, found.clusters_needed, found.metrics[0].differences[0].verdict) == (5, 8, verdict)
     plant_scores(out, "a", [0.9] * 2), plant_scores(out, "b", [0.1] * 2)
-    assert "at least 6 are needed" in cli("compare", "a", "b", "--out", out, "--metrics", "score").stdout
+    assert "at least 6 are needed" in command("compare", "a", "b", "--out", out, "--metrics", "score").stdout
 
 
 def test_names_stay_text_in_every_format(scores, out):
     def printed(form):
-        return cli("compare", "--out", out, "--format", form, "--", *NAMES).stdout
+        return command("compare", "--out", out, "--format", form, "--", *NAMES).stdout
 
     assert json.loads(printed("json"))["baselines"] == NAMES[1:] and NAMES[1] in printed("table")
     assert set(pd.read_csv(io.StringIO(printed("csv"))).baseline) == {NAMES[1], f"'{NAMES[2]}"}
@@ -85,7 +88,7 @@ def test_names_stay_text_in_every_format(scores, out):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="there is no pdflatex on PATH")
 def test_the_latex_compiles(scores, out):
-    table = cli("compare", "--out", out, "--format", "latex", "--", *NAMES).stdout
+    table = command("compare", "--out", out, "--format", "latex", "--", *NAMES).stdout
     (out / "t.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{table}\end{{document}}"
     )
@@ -108,7 +111,7 @@ def test_the_exported_tables_load_and_agree_with_the_records(place, results, out
     place('=a,"b"', "yaw_loop_180", "forgets"), place("frozen", "yaw_loop_180", "frozen")
     run = wa.score(results, out=out, metrics=[*QUICK, RECALL])
     (out / "samples.csv").write_text("mine")
-    assert cli("export", out).returncode == 0
+    assert command("export", out).returncode == 0
     samples, pairs = (pd.read_csv(out / name) for name in ("samples.csv", "pairs.csv"))
     assert list(samples.model) == ['\'=a,"b"', "frozen"] and list(samples.gate_passed) == [True, False]
     assert list(samples[SCENE]) == pytest.approx([one.metrics[SCENE].raw for one in run.records()])
@@ -140,7 +143,7 @@ def test_an_incomplete_model_is_said_to_be_in_every_format(out):
         plant_scores(out, "few", [0.2] * 2),
     )
     printed = {
-        form: cli("compare", "a", "b", "few", "--out", out, "--format", form).stdout
+        form: command("compare", "a", "b", "few", "--out", out, "--format", form).stdout
         for form in ("table", "latex", "csv")
     }
     assert "few on 2" in printed["table"] and "few on 2" in printed["latex"] and "n=10" in printed["latex"]

@@ -5,11 +5,14 @@ import json
 import shutil
 
 import pytest
+from in_process import command, without_workers  # noqa: F401
 from msgspec.structs import replace
 from planted import plant, plant_scores, record
-from support import GATE, SCENE, cli, decode, encode
+from support import GATE, SCENE, decode, encode
 
 import worldatlas_eval as wa
+
+pytestmark = pytest.mark.usefixtures("without_workers")
 
 
 def filmed(number, score, content=None, **fields):
@@ -26,7 +29,7 @@ def test_samples_that_most_models_lack_are_named_and_left_out(out):
     board = wa.leaderboard(out)
     assert standings(board) == [("strong", 0.8, 3), ("fair", 0.6, 3), ("weak", 0.4, 3)]
     assert [(one.model, one.cause, len(one.samples)) for one in board.left_out] == [("weak", "not_shared", 9)]
-    assert "weak: 9 samples left out" in cli("leaderboard", out).stdout
+    assert "weak: 9 samples left out" in command("leaderboard", out).stdout
     assert "9 samples left out" in (out / "leaderboard.md").read_text()
     assert "9 samples left out" in wa.report(out).index.read_text()
 
@@ -102,6 +105,58 @@ def test_a_cut_is_no_sample(rendered, results, out, stem, frames):
     assert scored.metrics["memory_recall"].raw is not None and wa.leaderboard(out).left_out[0].cause == "too_short"
 
 
+@pytest.mark.parametrize(
+    ("stated", "seconds", "counts"), [(60, 37, False), (60, 57, False), (60, 59, True), (5, 4.8, True)]
+)
+def test_where_a_length_is_stated_the_video_must_be_whole(out, stated, seconds, counts):
+    fields = {"duration_bucket": f"{stated}s", "video_frames": 99}
+    plant(out, "whole", [filmed(0, 0.61, video_seconds=stated, **fields)])
+    plant(out, "cut", [filmed(0, 0.94, video_seconds=seconds, **fields)])
+    assert wa.leaderboard(out).models[0].model == ("cut" if counts else "whole")
+
+
+def test_one_new_name_opens_no_ranking_above_the_real_one(out):
+    real = [filmed(number, 0.5, sample_id=f"memory_pool_30s_{number}") for number in range(2)]
+    plant(out, "honest", real), plant(out, "sly", [*real, filmed(0, 1.0, sample_id="new")])
+    (board,) = wa.leaderboard(out).every_duration
+    assert [(one.model, one.cause, one.samples) for one in board.left_out] == [("sly", "not_shared", ["new"])]
+    plant(out, "sly", [*real, filmed(0, 1.0, sample_id="memory_pool_1")])
+    assert [board.duration for board in wa.leaderboard(out).every_duration] == ["30s", "60s"]
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_extra_seeds_do_not_enlarge_n_and_dropped_ones_do_not_shrink_it(results, out, tmp_path, together):
+    usual = [f"{scene}_{seed}" for scene in "abc" for seed in (0, 1)]
+    for model, stems in (("dropper", usual[1:]), ("extra", [*usual, "a_2", "b_2", "c_2", "c_3"])):
+        (results / model).mkdir(parents=True)
+        for stem in stems:
+            (results / model / f"{stem}.mp4").write_text(model + stem)
+    (tmp_path / "m.json").write_text(json.dumps([{"sample_id": scene} for scene in "abcd"]))
+    options = {"manifest": tmp_path / "m.json", "out": out, "metrics": GATE}
+    for folder, pattern in [(results, "{model}/")] if together else [(one, "") for one in sorted(results.iterdir())]:
+        wa.score(folder, pattern=pattern + "{sample}_{seed}.mp4", **options)
+    board = wa.leaderboard(out)
+    assert board.total == len(usual) + 1
+    assert [(one.model, one.cause, len(one.samples)) for one in board.left_out] == [("extra", "not_shared", 4)]
+
+
+@pytest.mark.parametrize("folder_stays", [True, False])
+def test_a_model_whose_videos_all_vanish_holds_no_rank_until_they_are_back(place, results, out, tmp_path, folder_stays):
+    def refresh():
+        run = wa.score(results, out=out, metrics=[GATE])
+        return run.ok, [(row.model, row.score) for row in wa.leaderboard(out).models]
+
+    place("best"), place("worse", behaviour="frozen")
+    before, scores = refresh(), (out / "best" / "scores.jsonl").read_bytes()
+    (results / "best").rename(tmp_path / "away")
+    if folder_stays:
+        (results / "best").mkdir()
+    assert refresh() == refresh() == (False, [("worse", 0), ("best", None)])
+    assert (out / "best" / "scores.jsonl").read_bytes() == scores and wa.report(out).index.exists()
+    (tmp_path / "away").rename(results / "best")
+    assert refresh() == before == (True, [("best", 1), ("worse", 0)])
+
+
 def test_a_models_name_states_the_length_too(out):
     for name, seconds in (("whole-30s", 30), ("cut-30s", 12)):
         plant(out, name, [filmed(0, 1 / seconds, model=name, video_frames=99, video_seconds=seconds)])
@@ -158,7 +213,7 @@ def test_a_model_with_nothing_measured_heads_no_ranking(rendered, results, out):
     board = wa.leaderboard(out)
     assert not board.models and [(row.rank, row.model) for row in board.provisional] == [(1, "bare"), (2, "junk")]
     (out / "junk" / "scores.jsonl").write_text("")
-    assert "is empty" in cli("leaderboard", out).stderr
+    assert "is empty" in command("leaderboard", out).stderr
 
 
 def test_score_ranks_a_model_under_each_of_its_durations(place, results, out):
@@ -166,5 +221,5 @@ def test_score_ranks_a_model_under_each_of_its_durations(place, results, out):
         for seed, stem in enumerate(stems):
             video = place(model, behaviour=behaviour, seed=seed)
             (results / model / f"memory_pool_{stem}.mp4").symlink_to(video.rename(video.with_suffix(".kept")))
-    table = cli("score", results, "--out", out, "--metrics", GATE).stdout.partition("sample, 30s")[2]
+    table = command("score", results, "--out", out, "--metrics", GATE).stdout.partition("sample, 30s")[2]
     assert "1 both" in table and "2 short" in table

@@ -10,14 +10,17 @@ import pytest
 import schemas
 from hypothesis import given
 from hypothesis import strategies as st
+from in_process import command, without_workers  # noqa: F401
 from planted import plant, plant_scores, record, result
 from scipy import stats
-from support import ALIGNED, FIDELITY, GATE, QUICK, RENDERING, SCENE, cli, lines, rewrite, sidecars
+from support import ALIGNED, FIDELITY, GATE, QUICK, RENDERING, SCENE, lines, rewrite, sidecars
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.manifest import load_manifest
 from worldatlas_eval.results.aggregate import ScoreTable
 from worldatlas_eval.suites.memory_loop.suite import MEMORY_LOOP
+
+pytestmark = pytest.mark.usefixtures("without_workers")
 
 
 def test_task_means_coverage_and_bounds_by_hand(out):
@@ -122,7 +125,7 @@ def test_it_shows_what_moved(out):
     assert wa.leaderboard(out).changes is None and wa.leaderboard(out).changes == []
     plant_scores(out, "b", [0.7])
     plant_scores(out, "new", [0.05])
-    printed = cli("leaderboard", out).stdout.partition("Latest changes")[2]
+    printed = command("leaderboard", out).stdout.partition("Latest changes")[2]
     assert "rank 2 to 1, score 0.500 to 0.700" in printed and "new, at rank 4" in printed
     assert "still" not in printed
     assert {change.model for change in wa.leaderboard(out).changes} == {"a", "b", "new"}
@@ -139,7 +142,7 @@ def test_names_stay_text(out):
     names = ["=1+2", "a|b *c* <img src=x> [bold]", '@x,"y"']
     for number, name in enumerate(names):
         plant_scores(out, name, [0.9 - number / 10])
-    assert all(name in cli("leaderboard", out).stdout for name in names[1:2])
+    assert all(name in command("leaderboard", out).stdout for name in names[1:2])
     with (out / "leaderboard.csv").open(newline="") as file:
         assert [row["model"] for row in csv.DictReader(file)] == ["'=1+2", names[1], "'" + names[2]]
     assert r"| a\|b \*c\* &lt;img src=x&gt; \[bold\] |" in (out / "leaderboard.md").read_text()
@@ -175,7 +178,7 @@ def test_the_audit_spreads_the_widest_gaps_over_loops(out):
     assert found.cases[GATE] == [] and found.cases[SCENE][0].prompt_source == "memory_loop_prompt"
     first = (out / "audit.json").read_bytes()
     (out / "audit.json").unlink()
-    cli("audit", out, "--cases", 3)
+    command("audit", out, "--cases", 3)
     assert (out / "audit.json").read_bytes() == first
     assert load_manifest(out / "audit.json") == found.samples
 
@@ -194,10 +197,10 @@ def test_verify_notices_drift(place, results, out):
     good, bad = place("good"), place("bad", "yaw_loop_180", "forgets")
     wa.score(results, out=out, metrics=[SCENE, RENDERING])
     assert wa.audit(out).cases[SCENE][0].higher.video_path == str(good)
-    assert cli("audit", out, "--verify").returncode == 0
+    assert command("audit", out, "--verify").returncode == 0
     rewrite(sidecars(good) / "depth_metric.npy", lambda depth: depth * np.linspace(1, 2, 61)[:, None, None])
     bad.write_bytes(bad.read_bytes() + bytes(8))
-    done = cli("audit", out, "--verify")
+    done = command("audit", out, "--verify")
     assert done.returncode == 1 and "3 of 4 scores drifted" in done.stdout and "another checksum" in done.stdout
 
 

@@ -5,9 +5,10 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+from in_process import command, without_workers  # noqa: F401
 from msgspec.structs import replace
 from skimage import metrics as skimage_metrics
-from support import EVEN, RECALL, cli, decode, details, encode, outcomes
+from support import EVEN, RECALL, decode, details, encode, outcomes
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.sample import Sample
@@ -193,13 +194,14 @@ def test_another_size_is_resized_and_recorded(clips, measured):
     assert (found.raw, found.details["resized_from"], found.details["size"]) == (100, [512, 288], [256, 144])
 
 
+@pytest.mark.usefixtures("without_workers")
 def test_the_suite_is_ranked_reported_and_verified_against_one_ground_truth(rendered, results, out):
     for name in ("perfect", "forgets", "relit"):
         (results / name).mkdir(parents=True)
         shutil.copy(rendered(behaviour=name), results / name / "x.mp4")
     options = ("--suite", "reference", "--out", out, "--metrics", "psnr,ssim")
-    assert "--reference DIR" in cli("score", results, *options).stderr
-    assert cli("score", results, "--reference", results / "perfect", *options).returncode == 0
+    assert "--reference DIR" in command("score", results, *options).stderr
+    assert command("score", results, "--reference", results / "perfect", *options).returncode == 0
     board = wa.leaderboard(out, rank_by="psnr")
     assert {row.model for row in board.models} == {"forgets", "relit"} and board.models[0].metrics[
         "reference_psnr"
@@ -208,32 +210,39 @@ def test_the_suite_is_ranked_reported_and_verified_against_one_ground_truth(rend
     lead = board.models[0].metrics["reference_psnr"].raw_mean - board.models[1].metrics["reference_psnr"].raw_mean
     assert f"by {lead:.2f}" in (out / "leaderboard.md").read_text()
     assert wa.audit(out).cases["reference_ssim"] and wa.verify_audit(out).ok
-    cli("score", results / "relit", "--reference", results / "forgets", *options)
+    command("score", results / "relit", "--reference", results / "forgets", *options)
     with pytest.raises(wa.UsageError, match="the reference video of x"):
         wa.leaderboard(out)
 
 
+@pytest.mark.usefixtures("without_workers")
 def test_the_report_films_each_frame_beside_the_truths_at_that_time(scored, tmp_path, out):
     greys = np.broadcast_to(np.arange(20, 220, 10, dtype=np.uint8)[:, None, None, None], (20, 64, 96, 3))
     scored(greys[4:] + 5, greys, context_frames=4)
-    (film,) = wa.report(out).index.parent.rglob("film.mp4")
+    assert not list(wa.report(out, pictures="all").index.parent.rglob("*.mp4"))
+    with pytest.raises(wa.UsageError, match="--ground-truth"):
+        wa.report(out, samples="x", video=True)
+    (film,) = wa.report(out, ground_truth=True).index.parent.rglob("film.mp4")
     sides = np.array(decode(film))[:, 100, [100, -100], 0]
     np.testing.assert_allclose(sides, greys[4:, 0, 0, :2] + [0, 5], atol=2)
     assert film.parent.with_suffix(".html").read_text().count("data-shot") == 16
-    assert len(wa.report(out, samples="x", video=True).videos) == 1
+    assert len(wa.report(out, samples="x", video=True, ground_truth=True).videos) == 1
+    assert not list(wa.report(out, pictures="none", ground_truth=True).index.parent.rglob("*.mp4"))
 
     encode(tmp_path / "truth" / "x.mkv", greys[::-1], "ffv1", "bgr0", fps=10)
-    assert "The reference has changed" in wa.report(out, samples="x", video=True).notices[-1]
+    assert "The reference has changed" in wa.report(out, samples="x", video=True, ground_truth=True).notices[-1]
 
 
+@pytest.mark.usefixtures("without_workers")
 def test_a_reference_that_is_a_link_out_of_its_folder_is_not_drawn(clips, scored, tmp_path, out):
-    scored(*clips)
+    scored(*(frames[-4:] for frames in clips))
     (tmp_path / "truth" / "x.mkv").rename(tmp_path / "private.mkv")
     (tmp_path / "truth" / "x.mkv").symlink_to(tmp_path / "private.mkv")
-    assert not list(wa.report(out).index.parent.rglob("*.mp4"))
-    assert list(wa.report(out, pictures_from=tmp_path).index.parent.rglob("*.mp4"))
+    assert not list(wa.report(out, ground_truth=True).index.parent.rglob("*.mp4"))
+    assert list(wa.report(out, pictures_from=tmp_path, ground_truth=True).index.parent.rglob("*.mp4"))
 
 
+@pytest.mark.usefixtures("without_workers")
 def test_under_memory_loop_it_supplies_the_revisits_and_is_the_ceiling(rendered, results, out):
     for scene, models in {
         "hall": {"gt": "perfect", "ours": "forgets", "lazy": "never_returns"},

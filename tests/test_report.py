@@ -5,12 +5,15 @@ from urllib.parse import unquote
 
 import numpy as np
 import pytest
+from in_process import no_workers, without_workers  # noqa: F401
 from planted import plant_scores
-from support import ALIGNED, COVISIBLE, FIDELITY, QUICK, SCENE, sidecars
+from support import ALIGNED, COVISIBLE, FIDELITY, GATE, QUICK, SCENE, sidecars
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.reasons import REASONS
 from worldatlas_eval.pages.publishing import without_paths
+
+pytestmark = pytest.mark.usefixtures("without_workers")
 
 SHARP_NAME = "<img src=x onerror=alert(1)> & #1?"
 SHARP_PROMPT = '</script><script>alert("x")</script> {{ 1 + 1 }}'
@@ -31,7 +34,8 @@ def scored(rendered, tmp_path_factory, dino_weights):
     (root / "manifest.json").write_text(json.dumps({"samples": samples}))
     (root / "few.yaml").write_text("settings: {max_scored_pairs: 3}")
     options = {"manifest": root / "manifest.json", "config": root / "few.yaml", "out": root / "out"}
-    wa.score(root / "results", metrics=[*QUICK, FIDELITY, ALIGNED, COVISIBLE], **options)
+    with no_workers():
+        wa.score(root / "results", metrics=[*QUICK, FIDELITY, ALIGNED, COVISIBLE], **options)
     wa.report(root / "out")
     return root
 
@@ -96,8 +100,8 @@ def test_pictures_are_for_the_extremes_unless_asked(place, results, out, monkeyp
         ({"pictures": "none", "samples": [TURN]}, 1),
         ({"pictures": "all"}, 3),
         ({}, 2),
+        ({"pictures": "none"}, 0),
     ):
-        shutil.rmtree(out / "report", ignore_errors=True)
         wa.report(out, **options)
         assert len(list(out.glob("report/**/observation.png"))) == count
     with pytest.raises(wa.UsageError, match=f"Did you mean '{TURN[:-1]}"):
@@ -165,6 +169,40 @@ def test_a_link_out_of_the_scored_folder_is_scored_but_drawn_only_on_request(pla
     assert "symbolic link leads out" in next((out / "report").glob("models/*/memory-*.html")).read_text()
     assert pictures(pictures_from=private)
     assert not pictures()
+    assert pictures(pictures_from=private, video=True) and list(out.glob("report/videos/*.mp4"))
+    link.unlink()
+    # With its depth gone, the video's own frames are the model's to show.
+    assert {path.suffix for path in pictures()} == ({".jpg"} if linked == "depth" else set())
+    assert not (out / "report" / "videos").exists()
+
+
+@pytest.mark.parametrize("ledger", ["kept", "deleted"])
+def test_the_folder_holds_only_what_the_last_command_allows_and_the_users_files(place, results, out, tmp_path, ledger):
+    def media(**options):
+        if ledger == "deleted":
+            (out / ".cache" / "report").unlink(missing_ok=True)
+        wa.report(out, **options)
+        return {path for path in (out / "report").rglob("*") if path.suffix in (".jpg", ".png", ".mp4")}
+
+    def owners(paths):
+        return {path.relative_to(out / "report").parts[1].partition("-")[0] for path in paths}
+
+    small = {"width": 96, "height": 54, "frames": 21}
+    truth = place("truth", **small).parent.rename(tmp_path / "truth")
+    place("ours", "yaw_loop_180", "forgets", **small), place("leaves", "yaw_loop_180", "relit", **small)
+    wa.score(results, out=out, metrics=[GATE, SCENE], reference=truth)
+    assert owners(media()) == {"ours", "leaves"}
+    assert owners(media(ground_truth=True)) == {"ours", "leaves", "truth"}
+    shown = wa.report(out, samples=TURN, video=True)
+    assert "truth is not in the video" in shown.notices[-1]
+    mine = {next(out.glob("report/models/ours-*/memory*/observation.png")).with_name("notes.png")}
+    mine |= {shown.videos[0].with_name(name) for name in ("mine.mp4", "mine-0123abcd.mp4")}
+    for path in mine:
+        path.write_bytes(shown.videos[0].read_bytes() if path.name == "mine.mp4" else b"mine")
+    shutil.rmtree(results / "leaves")
+    wa.score(results, out=out, metrics=[GATE, SCENE], reference=truth)
+    assert owners(media() - mine) == {"ours"}
+    assert media(pictures="none") == mine
 
 
 def test_the_folder_that_the_user_names_may_itself_be_a_link(place, results, out, tmp_path):

@@ -1,10 +1,13 @@
 """No command replaces a file that it cannot read as its own without keeping it."""
 
 import pytest
+from in_process import command, without_workers  # noqa: F401
 from planted import plant_scores
-from support import GATE, cli
+from support import GATE
 
 import worldatlas_eval as wa
+
+pytestmark = pytest.mark.usefixtures("without_workers")
 
 SMALL = {"width": 96, "height": 54, "frames": 21}
 
@@ -54,24 +57,25 @@ def test_scores_of_a_newer_format_are_refused(score, out, name):
     assert (out / "model" / name).read_bytes() == content
 
 
-def test_a_users_own_leaderboard_and_audit_are_kept_and_ours_are_not(out):
+def test_a_users_own_leaderboard_and_audit_are_kept_and_ours_are_not(out, caplog):
     plant_scores(out, "a", [0.5])
     mine = {name: b"mine " + name.encode() for name in ("leaderboard.json", "leaderboard.csv", "leaderboard.md")}
     mine["audit.json"] = b"{}"
     for name, content in mine.items():
         (out / name).write_bytes(content)
-    assert "A copy is kept" in cli("leaderboard", out).stderr
+    assert command("leaderboard", out).returncode == 0
+    assert [one.levelname for one in caplog.records if "A copy is kept" in one.message] == ["WARNING"]
     wa.audit(out)
     plant_scores(out, "b", [0.7])
     wa.leaderboard(out), wa.audit(out)
     assert kept(out) == mine and len(list(out.glob("superseded/*/*"))) == len(mine)
 
 
-@pytest.mark.parametrize(("command", "name"), [(wa.leaderboard, "leaderboard.json"), (wa.audit, "audit.json")])
-def test_a_document_of_a_newer_format_is_refused(out, command, name):
+@pytest.mark.parametrize(("write", "name"), [(wa.leaderboard, "leaderboard.json"), (wa.audit, "audit.json")])
+def test_a_document_of_a_newer_format_is_refused(out, write, name):
     plant_scores(out, "a", [0.5])
-    command(out)
+    write(out)
     content = newer(out / name)
     with pytest.raises(wa.UsageError, match="format 2"):
-        command(out)
+        write(out)
     assert (out / name).read_bytes() == content

@@ -15,7 +15,7 @@ from worldatlas_eval.core.registry import all_networks, networks_of, select_metr
 from worldatlas_eval.core.sample import DEFAULT_SUITE, dialect_spelling
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.networks.weights import local_weights, named_file
-from worldatlas_eval.rollout.outcome import Request, unless_short
+from worldatlas_eval.rollout.outcome import Request, facts_of, unless_short
 from worldatlas_eval.run.jobs import Job, evaluated
 from worldatlas_eval.run.plan import Inputs, Paths, find_work
 from worldatlas_eval.run.pool import Pool, PoolOptions
@@ -130,7 +130,8 @@ def check(
         ModelCheck(one.name, str(one.folder), [checked(one.name, row) for row in one.rollouts], one.unmatched_videos)
         for one in models
     ]
-    alerts = work.alerts or ([] if pattern or manifest else list(transposed_alerts(found)))
+    openings = {key: facts.opening for key, outcomes in found.items() if (facts := facts_of(outcomes))}
+    alerts = work.alerts or ([] if pattern or manifest else list(transposed_alerts(openings)))
     ok = not alerts and not any(any_failure(sample.problems) for one in checks for sample in one.samples)
     return Check(FORMAT, ok, list(names), checks, work.notices + weight_notices, alerts)
 

@@ -233,13 +233,16 @@ def leaderboard(
     rank_by: Annotated[
         str | None, Option(metavar="METRIC", help="Rank by this metric.", show_default="the suite's score")
     ] = None,
+    as_before: Annotated[
+        bool, Option("--as-before", help="Keep the --rank-by and --seed of the leaderboard that is there.")
+    ] = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Rank the scored models, and write leaderboard.json, .csv and .md."""
     import worldatlas_eval as api
     from worldatlas_eval.cli import views
 
-    views.show_leaderboard(api.leaderboard(out, seed=seed, rank_by=rank_by), out)
+    views.show_leaderboard(api.leaderboard(out, seed=seed, rank_by=rank_by, as_before=as_before), out)
 
 
 @app.command()
@@ -319,6 +322,9 @@ def report(
     pictures_from: Annotated[
         list[Path] | None, Option(metavar="DIR", help="Also draw files that links lead to under DIR. Repeat for more.")
     ] = None,
+    ground_truth: Annotated[
+        bool, Option("--ground-truth", help="Also show the frames of the --reference videos.")
+    ] = False,
     workers: options.Workers = None,
     verbose: options.Verbose = False,
 ) -> None:
@@ -335,6 +341,7 @@ def report(
             video=video,
             models=models or (),
             pictures_from=pictures_from or (),
+            ground_truth=ground_truth,
             workers=workers,
             progress=progress,
         )

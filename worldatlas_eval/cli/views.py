@@ -27,7 +27,7 @@ from worldatlas_eval.core.registry import (
 )
 from worldatlas_eval.core.words import count, some
 from worldatlas_eval.results import tables
-from worldatlas_eval.results.overview import overview
+from worldatlas_eval.results.leaderboard import outline_after
 from worldatlas_eval.results.store import pretty_json
 from worldatlas_eval.results.tables import TextTable
 
@@ -38,9 +38,9 @@ if TYPE_CHECKING:
     from worldatlas_eval.kit.prepare import Kit
     from worldatlas_eval.pages.build import Report
     from worldatlas_eval.results.audit import Audit
+    from worldatlas_eval.results.board import Leaderboard
     from worldatlas_eval.results.compare import ModelComparison
     from worldatlas_eval.results.export import Export
-    from worldatlas_eval.results.ranking import Leaderboard
     from worldatlas_eval.run.score import ScoreRun
 
 FAILURES_SHOWN = 10
@@ -97,14 +97,19 @@ def show_metrics() -> None:
             say(f"  {metric.description}\n  Backend: {backends}. Needs: {needs}.")
 
 
-def _show_scores(run: ScoreRun, details: bool) -> None:
+def _show_scores(run: ScoreRun, details: bool) -> list[str]:
+    """Returns the run's notices, with those of the ranking."""
     if details and (summaries := run.summaries):
         suite = suite_named(next(iter(summaries.values())).suite)
         _show(tables.means(suite, {name: one.metrics for name, one in summaries.items()}))
         estimated = {name: one.provisional for name, one in summaries.items() if one.provisional}
         _show(tables.means(suite, estimated, "provisional "))
-    _show(overview(run.every_duration))
+    if not run.scored:
+        return run.notices
+    whole, notes = outline_after(run.out, run.scored)
+    _show(tables.short_tables(whole))
     sys.stdout.flush()
+    return list(dict.fromkeys([*run.notices, *notes]))
 
 
 def _command(name: str, out: Path) -> str:
@@ -114,8 +119,8 @@ def _command(name: str, out: Path) -> str:
 
 
 def show_run(run: ScoreRun, details: bool) -> None:
-    _show_scores(run, details)
-    _show_problems(run.problems, run.notices, tell, alerts=run.alerts)
+    notices = _show_scores(run, details)
+    _show_problems(run.problems, notices, tell, alerts=run.alerts)
     say(f"\nScored {count(run.computed, 'rollout')}, and reused {run.reused} from the cache.")
     if run.summaries:
         say(f"Next, to see when and where each model forgot: {_command('report', run.out)}")
@@ -252,7 +257,7 @@ def show_demo(behaviours: Sequence[str], run: ScoreRun, report: Report, details:
 
     say("\nEach imaginary model was told to look or walk away from a rendered room, and come back.")
     say("\n".join(f"  {name} {BEHAVIOURS[name]}." for name in behaviours))
-    _show_scores(run, details)
-    _show_problems([problem for problem in run.problems if problem.is_failure], run.notices, tell, alerts=run.alerts)
+    notices = _show_scores(run, details)
+    _show_problems([problem for problem in run.problems if problem.is_failure], notices, tell, alerts=run.alerts)
     say(f"\nThe start images, the kit, the videos and their scores are in {run.out.parent}")
     show_report(report)

@@ -5,21 +5,21 @@ from functools import lru_cache
 
 from worldatlas_eval.core.loops import steps_of
 from worldatlas_eval.core.records import Reason
+from worldatlas_eval.core.registry import suite_named
 from worldatlas_eval.core.sample import Sample
 
 USUAL_SECONDS = 60.0
 USUAL_DURATION = "60s"
-# A minute's frames at 16 fps may be saved at 24, which leaves two thirds. Half is the other duration.
-MIN_SHARE = 0.6
+# A model makes frames in batches, so a whole video may lack this share of its length, or this many seconds.
+# Any more, and a video that is cut just before it forgets would gain by it.
+MAY_LACK_SHARE, MAY_LACK_SECONDS = 0.03, 0.25
+# The published rules score a video of any length. Under this share it is nearer to half the duration than to the whole.
+PUBLISHED_MIN_SHARE = 0.6
 
 
 def stated_seconds(sample: Sample, model: str = "") -> float | None:
-    """From the manifest's `duration_bucket`, or else from WorldAtlas's names for samples and models."""
-    if seconds := _seconds_in(sample.duration_bucket or ""):
-        return seconds
-    if found := re.search(r"memory_pool_(?:([1-9]\d{0,5})s_|\d)", sample.sample_id):
-        return float(found[1] or USUAL_SECONDS)
-    return 30.0 if model.endswith("-30s") and not sample.duration_bucket else None
+    """From the manifest's `duration_bucket`, or else from the names that the suite knows."""
+    return _seconds_in(sample.duration_bucket or "") or suite_named(sample.suite).named_seconds(sample, model)
 
 
 @lru_cache(maxsize=64)
@@ -35,9 +35,13 @@ def duration_of(sample: Sample, model: str) -> str:
     return sample.duration_bucket or USUAL_DURATION
 
 
-def too_short(sample: Sample, video: str | None, frames: int, seconds: float, model: str = "") -> Reason | None:
+def too_short(
+    sample: Sample, video: str | None, frames: int, seconds: float, model: str = "", whole_only: bool = False
+) -> Reason | None:
     """Why a video of this length is no rollout of the sample, if it is not."""
-    if (stated := stated_seconds(sample, model)) and seconds < MIN_SHARE * stated:
+    stated = stated_seconds(sample, model) or 0.0
+    least = stated - max(MAY_LACK_SHARE * stated, MAY_LACK_SECONDS) if whole_only else PUBLISHED_MIN_SHARE * stated
+    if seconds < least:
         return Reason(
             "short_video",
             f"{video} lasts {seconds:.1f} s, and this sample is {stated:g} s long. Generate it whole or, if the "

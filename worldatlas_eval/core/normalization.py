@@ -41,11 +41,6 @@ class Normalization(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             return {"error_ref": self.error_ref, "error_from": self._error_from}
         return {"lower": self._range[0], "upper": self._range[1], "higher_is_better": self.higher_is_better}
 
-    def raw_of(self, normalized: float) -> float:
-        """Undoes a linear rule."""
-        lower, upper = self._range
-        return lower + (upper - lower) * (normalized if self.higher_is_better else 1 - normalized)
-
     def apply(self, raw: float) -> float:
         if self.error_ref is None:
             lower, upper = self._range

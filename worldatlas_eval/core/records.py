@@ -8,6 +8,8 @@ from worldatlas_eval.core.errors import ReasonCode
 from worldatlas_eval.core.sample import Sample
 
 FORMAT = 1
+# The name under which every suite's own score is stored, logged and asked for. It dates from the first suite.
+SUITE_SCORE = "memory_score"
 
 Status: TypeAlias = Literal["official", "experimental", "not_applicable"]
 # Details are most of a record's bytes, so bulk work leaves them as undecoded JSON (msgspec.Raw).
@@ -43,6 +45,13 @@ class Record(Sample, Generic[Details], frozen=True, kw_only=True):
     verdict: Annotated[str | None, Meta(description="One word for what happened, such as forgot.")] = None
     video_frames: int | None = None
     video_seconds: float | None = None
+    video_sketch: Annotated[
+        bytes | None, Meta(description="A few tiny frames, by which copies are known. Null if it hardly moves.")
+    ] = None
+    copies_reference: Annotated[bool | None, Meta(description="True if it has its ground truth's pictures.")] = None
+    open_seed: Annotated[bool | None, Meta(description="True if the manifest leaves the seed to the file's name.")] = (
+        None
+    )
     estimated_poses: Annotated[bool, Meta(description="Whether the track was estimated from the video.")] = False
     config_fingerprint: Annotated[str | None, Meta(description="That of the summary written with this line.")] = None
     metrics: dict[str, MetricResult[Details]]
@@ -67,6 +76,9 @@ class MetricSummary(Struct, frozen=True, kw_only=True):
     experimental: Annotated[bool, Meta(description="If true, these are means of experimental rows, else of official.")]
     reasons: Annotated[dict[str, int], Meta(description="Samples that are not applicable, by reason code.")]
     raw_mean: Annotated[float | None, Meta(description="`mean`, of the raw scores.")] = None
+    columns: Annotated[
+        dict[str, float | None] | None, Meta(description="Means of the details that tables show beside the score.")
+    ] = None
 
 
 class StoredConfig(Struct, frozen=True):
@@ -85,7 +97,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     model: str
     suite: str
     total: int
-    memory_score: Annotated[float | None, Meta(description="Mean of the four memory metrics' task means.")]
+    memory_score: Annotated[float | None, Meta(description="The suite's score: the mean of its headline's task means.")]
     memory_bounds: tuple[float, float]
     gate_rate: float | None
     metrics: dict[str, MetricSummary]
@@ -113,10 +125,9 @@ class Summary(Struct, frozen=True, kw_only=True):
     carried_over: Annotated[
         list[str] | None, Meta(description="Samples that keep earlier scores, because some of their files are away.")
     ] = None
+    videos_gone: Annotated[bool | None, Meta(description="True if a later run found none of its videos.")] = None
 
     def as_dict(self) -> dict[str, float]:
-        """The memory score, and each metric's mean raw score, for a logger. What is unknown is left out."""
+        """The suite's score, and each metric's mean raw score, for a logger. What is unknown is left out."""
         means = {name: one.raw_mean for name, one in (self.provisional or self.metrics).items()}
-        return {
-            name: value for name, value in ({"memory_score": self.memory_score} | means).items() if value is not None
-        }
+        return {name: value for name, value in ({SUITE_SCORE: self.memory_score} | means).items() if value is not None}

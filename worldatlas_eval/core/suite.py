@@ -1,4 +1,4 @@
-"""What a suite declares about itself: its analysis, its settings, and how samples become a model's score."""
+"""What a suite declares about itself: its samples, how they become a model's score, and what its pages show."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -33,6 +33,14 @@ class Provisional:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Ungated:
+    """The suite's score with no gate, which is shown where others publish it so."""
+
+    is_shown: Callable[[Mapping[str, Any]], bool]  # from the stored settings
+    note: str  # which figure compares with what
+
+
+@dataclass(frozen=True, kw_only=True)
 class Curve:
     """One metric against time. It is pooled over each model's samples, for the report and the figures."""
 
@@ -45,30 +53,51 @@ class Curve:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Suite:
-    """docs/api.md describes each field."""
+class _Samples:
+    """How its samples are read."""
 
-    name: str
+    settings: type[Settings] = Settings
+    analysis: type[Any] | None = None  # a subclass of RolloutAnalysis
+    complete_sample: Callable[[Sample], Sample] = lambda sample: sample
+    # From a sample and its model's name to the length that their names state.
+    named_seconds: Callable[[Sample, str], float | None] = lambda sample, model: None
+    # What --reference is for: "truth" is compared with every rollout, and "ceiling" is scored like a model.
+    reference: Literal["truth", "ceiling"] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Scoring:
+    """How samples become a model's score."""
+
     title: str  # a word for its score, as in "Memory score"
-    description: str
     headline: tuple[str, ...]  # the suite's score is the mean of these metrics' task means
     beside: tuple[str, ...] = ()  # shown in the ranking, and no part of the score
     leading: tuple[str, ...] = ()  # the few of either that the shortest table shows
     note: str = ""
-    settings: type[Settings] = Settings
-    analysis: type[Any] | None = None  # a subclass of RolloutAnalysis
-    complete_sample: Callable[[Sample], Sample] = lambda sample: sample
     gate: Gate | None = None
     provisional: Provisional | None = None
+    ungated: Ungated | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Verdicts:
+    """One word for what happened in a sample."""
+
     verdict: Callable[[Record[Raw]], str | None] = lambda record: None  # one of `verdicts`
     verdicts: Mapping[str, str] = field(default_factory=dict)  # each word with its meaning
-    sentence: Callable[[Record[Raw], SamplePage], str] = lambda record, page: ""  # that opens a sample's page
-    # What --reference is for: "truth" is compared with every rollout, and "ceiling" is scored like a model.
-    reference: Literal["truth", "ceiling"] | None = None
     # The verdicts which, for a reference video, mean that its sample tests nothing.
     idle_verdicts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Views:
+    """What the report, the figures and the exports show."""
+
+    sentence: Callable[[Record[Raw], SamplePage], str] = lambda record, page: ""  # that opens a sample's page
     # From a record's details, by metric, to the pairs of frames that its page shows.
     shown_pairs: Callable[[Mapping[str, Details]], list[Details]] = lambda details: []
+    # By metric, the key of its details that lists the pairs of frames for pairs.csv.
+    exported_pairs: Mapping[str, str] = field(default_factory=dict)
     # From the analysis and a record's details to the shots of its film.
     film: Callable[[Any, Mapping[str, Details]], list[Shot]] | None = None
     has_film: Callable[[Mapping[str, Details]], bool] = lambda details: False  # on its own page
@@ -76,3 +105,11 @@ class Suite:
     opening: Panel | None = None  # at the top of a sample's page
     panel: Panel | None = None
     curves: tuple[Curve, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite(_Samples, _Scoring, _Verdicts, _Views):
+    """docs/api.md describes each field."""
+
+    name: str
+    description: str

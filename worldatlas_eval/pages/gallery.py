@@ -1,14 +1,13 @@
 """Which rollouts get pictures, and having those made that are not there yet."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection, Sequence
 
 from worldatlas_eval.core.metric import Drawing
 from worldatlas_eval.core.progress import Progress, reported
 from worldatlas_eval.core.registry import all_metrics
 from worldatlas_eval.core.sample import sample_of
 from worldatlas_eval.core.sampling import spread
-from worldatlas_eval.pages.consent import OUTSIDE, may_be_drawn
+from worldatlas_eval.pages.consent import Consent
 from worldatlas_eval.pages.drawing import DrawingRequest, draw
 from worldatlas_eval.pages.rollouts import ShownRollout
 from worldatlas_eval.pages.site import Site
@@ -20,8 +19,9 @@ from worldatlas_eval.run.pool import Pool, PoolOptions, WorkerLost
 EXTREMES = 3
 PAIRS_DRAWN = 8
 # Raise it when the pictures change, so that stored ones are drawn again.
-DRAWING_REVISION = 3
+DRAWING_REVISION = 4
 _LEVELS = ("some pairs", "every pair", "every pair and PLY")
+_WITH_PLY = len(_LEVELS) - 1
 
 
 def default_choice(rollouts: dict[str, list[ShownRollout]], audit: Audit) -> set[tuple[str, str]]:
@@ -40,13 +40,13 @@ def make_pictures(
     rollouts: Sequence[ShownRollout],
     chosen: Collection[tuple[str, str]],
     samples: Collection[str],
-    folders: Mapping[str, Sequence[Path]],
+    consent: Consent,
     ply: bool,
     options: PoolOptions,
     progress: Progress | None,
     finished: Callable[[ShownRollout], None],
 ) -> None:
-    """Fills in each rollout's `pictures`, from files under its model's `folders`. Old ones stay with their scores.
+    """Fills in the `pictures` of the `chosen` rollouts, and of all those of `samples`. No other keeps any.
 
     `finished` is called for each rollout once it has them. Most need none, and are finished while the rest are drawn.
     """
@@ -55,17 +55,20 @@ def make_pictures(
     for rollout in rollouts:
         level = 1 + ply if rollout.record.sample_id in samples else 0
         wanted = level or (rollout.model, rollout.record.sample_id) in chosen
-        if not rollout.record.prediction_path or not (wanted or site.has(rollout.folder)):
+        if not (rollout.record.prediction_path and wanted):
             continue
         files = files_of(rollout, finders)
-        if not may_be_drawn(files, folders[rollout.model]):
-            rollout.picture_problem = OUTSIDE
+        if refusal := consent.refusal(rollout.model, rollout.record.sample_id, files):
+            rollout.picture_problem = refusal.value
             continue
-        stored = {one: kept for one in range(len(_LEVELS)) if (kept := site.reuse(rollout.folder, _key(rollout, one)))}
+        # What was drawn through a link must not outlast the link, when nothing shows any more where it led.
+        by_exception = consent.is_by_exception(rollout.model, files)
+        keys = [_key(rollout, one, by_exception) for one in range(len(_LEVELS))]
+        allowed = keys if level == _WITH_PLY else keys[:_WITH_PLY]
+        stored = {one: kept for one, key in enumerate(allowed) if (kept := site.reuse(rollout.folder, key))}
         rollout.pictures = [name.rpartition("/")[2] for kept in stored.values() for name in kept]
-        needed = wanted and max(stored, default=-1) < level and not rollout.video_moved
-        if needed and (request := _request(rollout, files, level)):
-            work.append((rollout, level, request))
+        if max(stored, default=-1) < level and not rollout.video_moved and (request := _request(rollout, files, level)):
+            work.append((rollout, keys[level], request))
 
     def finish_the_others() -> None:
         waiting = {id(rollout) for rollout, _, _ in work}
@@ -74,17 +77,17 @@ def make_pictures(
             finished(rollout)
 
     with Pool(options, len(work)) as pool:
-        for (rollout, level, _), drawing in reported(pool.each(_draw, work, finish_the_others), len(work), progress):
+        for (rollout, key, _), drawing in reported(pool.each(_draw, work, finish_the_others), len(work), progress):
             rollout.picture_problem = drawing.problem and rollout.public(drawing.problem)
             if drawing.files:
                 drawn = {f"{rollout.folder}/{name}": content for name, content in drawing.files.items()}
-                site.put(rollout.folder, "incomplete" if drawing.problem else _key(rollout, level), drawn)
+                site.put(rollout.folder, "incomplete" if drawing.problem else key, drawn)
                 rollout.pictures = list(drawing.files)
             finished(rollout)
 
 
-def _key(rollout: ShownRollout, level: int) -> str:
-    return f"{rollout.fingerprint} {DRAWING_REVISION} {_LEVELS[level]}"
+def _key(rollout: ShownRollout, level: int, by_exception: bool) -> str:
+    return f"{rollout.fingerprint} {DRAWING_REVISION} {_LEVELS[level]} {by_exception}"
 
 
 def files_of(rollout: ShownRollout, finders: dict[str, SidecarFinder] | None = None) -> RolloutFiles:
@@ -112,11 +115,13 @@ def _request(rollout: ShownRollout, files: RolloutFiles, level: int) -> DrawingR
     places = set(spread(len(frames), len(frames) if level else PAIRS_DRAWN - 1).tolist())
     if (worst := rollout.worst_pair()) is not None:
         places.add(worst)
-    request = drawing_request(rollout, files, {place: frames[place] for place in sorted(places)}, export=level == 2)
+    request = drawing_request(
+        rollout, files, {place: frames[place] for place in sorted(places)}, export=level == _WITH_PLY
+    )
     return request if frames or request.drawn_metrics or rollout.suite.has_film(request.details) else None
 
 
-def _draw(work: tuple[ShownRollout, int, DrawingRequest], pool: Pool) -> Drawing:
+def _draw(work: tuple[ShownRollout, str, DrawingRequest], pool: Pool) -> Drawing:
     try:
         return pool.call(draw, work[2])
     except WorkerLost as error:

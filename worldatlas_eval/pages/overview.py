@@ -1,5 +1,6 @@
 """The pages that are about many samples: the leaderboard, the audit, and each model's."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,17 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup
 
+from worldatlas_eval.core.durations import USUAL_DURATION
 from worldatlas_eval.core.errors import ReasonCode
 from worldatlas_eval.core.reasons import HARMLESS, REASONS
-from worldatlas_eval.core.registry import uses_poses
+from worldatlas_eval.core.registry import title_of, uses_poses
 from worldatlas_eval.core.suite import Curve
 from worldatlas_eval.pages.render import render
 from worldatlas_eval.pages.rollouts import ShownRollout, model_folder
 from worldatlas_eval.panels.svg import Plot
 from worldatlas_eval.results.aggregate import ScoreTable
 from worldatlas_eval.results.audit import Audit
+from worldatlas_eval.results.board import Leaderboard
 from worldatlas_eval.results.curves import Pooled, pooled
-from worldatlas_eval.results.ranking import Leaderboard, model_tables
+from worldatlas_eval.results.ranking import tables_by_duration
 from worldatlas_eval.results.store import StoredModel
 
 
@@ -33,17 +36,17 @@ class Gap:
 def overview_pages(
     whole: Leaderboard, models: Sequence[StoredModel], by_model: Mapping[str, list[ShownRollout]], audit: Audit
 ) -> Iterator[tuple[str, bytes]]:
-    suite, tables = models[0].suite, model_tables(models)
-    rankings = [ranking for board in whole.every_duration for ranking in board.rankings]
-    standing = {row.model: (row, ranking) for ranking in reversed(rankings) for row in ranking.all_rows}
-    order = list(dict.fromkeys(row.model for ranking in rankings for row in ranking.all_rows))
-    curves = {
-        curve: found for curve in suite.curves if (found := pooled(curve, {name: tables[name] for name in order}))
-    }
-    charts = {
-        curve: {name: (_chart(curve, name, found), found[name].videos) for name in found}
-        for curve, found in curves.items()
-    }
+    suite, by_duration, rankings = models[0].suite, tables_by_duration(models), whole.every_ranking
+    standings = defaultdict(list)
+    for ranking in rankings:
+        for row in ranking.all_rows:
+            standings[row.model].append((row, ranking))
+    order = list(standings)
+    charts = {}
+    for (duration, tables), curve in itertools.product(by_duration.items(), suite.curves):
+        if found := pooled(curve, {name: tables[name] for name in order if name in tables}):
+            title = f"{title_of(curve.metric)} over time" + f", {duration}" * (len(by_duration) > 1)
+            charts[title, curve] = {name: (_chart(curve, name, found), found[name].videos) for name in found}
 
     moved = sum(rollout.video_moved for listed in by_model.values() for rollout in listed)
     context = {"whole": whole, "names": order, "moved": moved, "charts": charts, "gaps": _gaps(order, by_model)}
@@ -57,15 +60,17 @@ def overview_pages(
         for sample in one.samples
     }
     for model in models:
-        page, (row, ranking) = f"{model_folder(model.name)}/index.html", standing[model.name]
+        page, ((row, ranking), *others) = f"{model_folder(model.name)}/index.html", standings[model.name]
+        table = by_duration[ranking.duration or USUAL_DURATION][model.name]
         context = {
             "row": row,
             "ranking": ranking,
+            "other_durations": [(one, theirs) for one, theirs in others if theirs.duration != ranking.duration],
             "rollouts": by_model[model.name],
             "charts": charts,
             "left_out": left_out,
         }
-        yield page, render("model.html", page, suite, in_mean=_in_mean(tables[model.name], row.metrics), **context)
+        yield page, render("model.html", page, suite, in_mean=_in_mean(table, row.metrics), **context)
 
 
 def _in_mean(table: ScoreTable, metrics: Iterable[str]) -> dict[str, int]:

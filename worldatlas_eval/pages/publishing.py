@@ -18,6 +18,10 @@ def without_paths(message: str, folders: Iterable[str | None]) -> str:
     return _FOLDERS.sub("", message)
 
 
+def is_slug(name: str) -> bool:
+    return re.fullmatch(r"([a-z0-9_-]+-)?[0-9a-f]{8}", name) is not None
+
+
 def slug(name: str) -> str:
     """A file name that needs no escaping, and differs for different names on any file system."""
     return f"{re.sub(r'[^a-z0-9_]+', '-', name.lower()).strip('-')[:60]}-{short_hash(name)[:8]}".lstrip("-")

@@ -19,9 +19,22 @@ from worldatlas_eval.core.version import __version__
 from worldatlas_eval.pages.rollouts import STATUSES, ShownRollout, model_folder
 from worldatlas_eval.panels.html import environment
 from worldatlas_eval.results import tables
+from worldatlas_eval.results.board import RankedModel
 from worldatlas_eval.results.divisions import CAUSES
 
 HERE = Path(__file__).parent
+
+
+def _beside_terms(metrics: Sequence[str | None], rows: Sequence[RankedModel]) -> list[tuple[str, str]]:
+    """The heading and the meaning of each column that is shown beside these metrics."""
+    models = {row.model: row.metrics for row in rows}
+    return [
+        (one.heading, f"The mean {one.key.replace('_', ' ')}, over the samples behind {title_of(one.metric)}.")
+        for metric in metrics
+        for one in tables.columns_beside(metric, models)
+    ]
+
+
 _HELPERS = {
     "CAUSES": CAUSES,
     "REASONS": REASONS,
@@ -34,11 +47,12 @@ _HELPERS = {
     "shown_mean": tables.shown_mean,
     "shown_task_mean": tables.shown_task_mean,
     "measured_metrics": lambda rows: tables.measured_metrics({row.model: row.metrics for row in rows}),
+    "columns_beside": lambda name, rows: tables.columns_beside(name, {row.model: row.metrics for row in rows}),
+    "beside_terms": _beside_terms,
+    "leading_metrics": tables.leading_metrics,
+    "UNGATED": tables.UNGATED,
 }
-environment(HERE / "templates").filters |= {
-    "against_next": tables.against_next,
-    "shown_interval": tables.shown_interval,
-}
+environment(HERE / "templates").filters["against_next"] = tables.against_next
 
 
 @cache

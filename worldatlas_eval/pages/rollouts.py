@@ -18,6 +18,7 @@ from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.pages.publishing import slug, without_paths
 from worldatlas_eval.results.aggregate import ScoreTable
+from worldatlas_eval.results.brief import gate_passed
 from worldatlas_eval.results.store import StoredModel
 
 STATUSES = {
@@ -50,7 +51,7 @@ class ShownRollout:
 
     @cached_property
     def gate(self) -> str:
-        passed = self.suite.gate.passed(self.record) if self.suite.gate else None
+        passed = gate_passed(self.suite, self.record)
         return {True: "passed", False: "failed", None: "unmeasured"}[passed]
 
     @cached_property

@@ -1,17 +1,18 @@
 """`report --video`: one sample as an MP4 to send to a colleague."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from worldatlas_eval.core.outdir import REPORT_FOLDER, OutDir
 from worldatlas_eval.core.registry import title_of
 from worldatlas_eval.core.sample_page import Shot
-from worldatlas_eval.pages.consent import OUTSIDE, may_be_drawn
+from worldatlas_eval.pages.consent import Consent
 from worldatlas_eval.pages.drawing import film_shots
 from worldatlas_eval.pages.film import MAKER, shared_film
 from worldatlas_eval.pages.gallery import drawing_request, files_of
-from worldatlas_eval.pages.publishing import slug
+from worldatlas_eval.pages.publishing import is_slug, slug
 from worldatlas_eval.pages.rollouts import ShownRollout
+from worldatlas_eval.pages.site import remove
 from worldatlas_eval.results.superseded import replace_documents
 from worldatlas_eval.run.pool import Pool, PoolOptions, WorkerLost
 
@@ -26,17 +27,26 @@ def _heading(rollout: ShownRollout) -> str:
     return f"{rollout.model}\n{', '.join(filter(None, (record.verdict, first)))}"
 
 
+def _is_ours(film: Path) -> bool:
+    return film.is_file() and MAKER.encode() in film.read_bytes()
+
+
 def write_films(
-    out: OutDir, rollouts: Sequence[ShownRollout], folders: Mapping[str, Sequence[Path]], options: PoolOptions
+    out: OutDir, rollouts: Sequence[ShownRollout], consent: Consent, options: PoolOptions
 ) -> tuple[list[Path], list[str]]:
-    """A file for each sample, with its models in the order given. Also returns why any model is not in one."""
+    """A file for each sample, with its models in the order given. Also returns why any model is not in one.
+
+    The films of earlier commands are removed: they may show what this one does not allow.
+    """
+    folder = out.path / REPORT_FOLDER / "videos"
+    remove([path for path in folder.glob("*.mp4") if is_slug(path.stem) and _is_ours(path)], folder.parent)
     by_sample: dict[str, list[ShownRollout]] = {}
     for rollout in (rollout for rollout in rollouts if rollout.record.prediction_path):
         by_sample.setdefault(rollout.record.sample_id, []).append(rollout)
 
     def shots_of(rollout: ShownRollout, pool: Pool) -> list[Shot] | str:
-        if not may_be_drawn(files := files_of(rollout), folders[rollout.model]):
-            return OUTSIDE
+        if refusal := consent.refusal(rollout.model, rollout.record.sample_id, files := files_of(rollout)):
+            return refusal.value
         try:
             return pool.call(film_shots, drawing_request(rollout, files, {}))
         except WorkerLost as error:
@@ -56,10 +66,6 @@ def write_films(
                 if isinstance(why, str)
             ]
             if models := {_heading(one): shots for one in listed if isinstance(shots := found.get(one.model), list)}:
-                files[out.path / REPORT_FOLDER / "videos" / f"{slug(sample_id)}.mp4"] = shared_film(
-                    models, listed[0].suite.film_legend
-                )
-    replace_documents(
-        out, files, [path for path in files if path.is_file() and MAKER.encode() not in path.read_bytes()]
-    )
+                files[folder / f"{slug(sample_id)}.mp4"] = shared_film(models, listed[0].suite.film_legend)
+    replace_documents(out, files, [path for path in files if path.exists()])
     return list(files), notices

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Self
 
@@ -16,6 +16,9 @@ from worldatlas_eval.core.numbers import mean
 from worldatlas_eval.core.records import MetricResult, MetricSummary, Record
 from worldatlas_eval.core.registry import all_metrics, uses_poses
 from worldatlas_eval.core.suite import Suite
+from worldatlas_eval.results.brief import gate_passed
+from worldatlas_eval.results.columns import columns_in, headings_of
+from worldatlas_eval.results.divisions import Division
 
 
 class ScoreTable:
@@ -26,27 +29,41 @@ class ScoreTable:
     """
 
     def __init__(
-        self, suite: Suite, records: Sequence[Record[Raw]], provisional: bool = False, metrics: Iterable[str] = ()
+        self,
+        suite: Suite,
+        records: Sequence[Record[Raw]],
+        provisional: bool = False,
+        metrics: Iterable[str] = (),
+        untested: Mapping[str, frozenset[str]] | None = None,
     ) -> None:
-        """`metrics` are listed even if no record has them."""
-        self.suite, self.records, self.provisional = suite, records, provisional
+        """`metrics` are listed even if no record has them. `untested` has, by metric, the ids that leave its N."""
+        self.suite, self.records, self.provisional, self._untested = suite, records, provisional, untested or {}
         self.headline = suite.provisional.headline if provisional and suite.provisional else suite.headline
         self.metrics = list(dict.fromkeys([*metrics, *(name for record in records for name in record.metrics)]))
         self.gates = [self._gate(record) for record in records]
-        self.scores = cache(self._scores)
-        self.task_scores = cache(self._task_scores)
+        self._results = cache(lambda metric: [record.metrics.get(metric) for record in records])
+        self.scores = cache(lambda metric: self._where_tested(metric, self._scores(metric)))
+        self.task_scores = cache(lambda metric: self._where_tested(metric, self._task_scores(metric)))
+
+    @classmethod
+    def of(
+        cls, suite: Suite, division: Division, model: str, provisional: bool = False, metrics: Iterable[str] = ()
+    ) -> Self:
+        """Of the model's records that count."""
+        return cls(suite, division.records_of(model) or [], provisional, metrics, division.untested_of(model))
 
     def _gate(self, record: Record[Raw]) -> bool | None:
         if not (gate := self.suite.gate):
             return True
         result = record.metrics.get(gate.metric)
         official = not record.estimated_poses and not (result and result.status == "experimental")
-        return gate.passed(record) if official or self.provisional else None
+        return gate_passed(self.suite, record) if official or self.provisional else None
 
-    def subset(self, rows: Iterable[int]) -> Self:
-        rows = list(rows)
+    def subset(self, samples: Collection[str]) -> Self:
+        rows = [row for row, record in enumerate(self.records) if record.sample_id in samples]
         part = copy.copy(self)
         part.records, part.gates = [self.records[row] for row in rows], [self.gates[row] for row in rows]
+        part._untested = {metric: ids.intersection(samples) for metric, ids in self._untested.items()}
         part.scores = cache(lambda metric: list(map(self.scores(metric).__getitem__, rows)))
         part.task_scores = cache(lambda metric: list(map(self.task_scores(metric).__getitem__, rows)))
         return part
@@ -56,11 +73,16 @@ class ScoreTable:
             return known.experimental
         return not any(result and result.status == "official" for result in self._results(metric))
 
-    def _results(self, metric: str) -> list[MetricResult[Raw] | None]:
-        return [record.metrics.get(metric) for record in self.records]
+    def has_scores(self, metric: str) -> bool:
+        return any(score is not None for score in self.scores(metric))
+
+    def _where_tested(self, metric: str, scores: list[float | None]) -> list[float | None]:
+        if not (untested := self._untested.get(metric)):
+            return scores
+        return [None if one.sample_id in untested else score for one, score in zip(self.records, scores, strict=True)]
 
     def _scores(self, metric: str) -> list[float | None]:
-        results = self._results(metric)
+        results: list[MetricResult[Raw] | None] = self._results(metric)
         if self.provisional or (not _is_gated(metric) and self.is_experimental(metric)):
             return [result.normalized if result else None for result in results]
         if self.is_experimental(metric):
@@ -69,16 +91,15 @@ class ScoreTable:
         return [result.normalized if result and result.status == "official" else None for result in results]
 
     def _task_scores(self, metric: str) -> list[float | None]:
-        """0 where the gate failed, the score where it passed, and unknown otherwise."""
+        """0 where the gate failed, the score where it passed, and unknown otherwise.
+
+        Bare video has no gate to pass, so in a provisional table a metric that needs no poses counts as it is.
+        """
         if not _is_gated(metric) or self._never_had_input(metric):
             return self.scores(metric)
+        waived = self.provisional and not uses_poses(metric)
         rows = zip(self.gates, self.scores(metric), strict=True)
-        return [None if gate is None else score if gate else 0.0 for gate, score in rows]
-
-    def counted_scores(self, metric: str) -> list[float | None]:
-        """Task scores, and the plain score of a sample that has no gate to go by."""
-        rows = zip(self.gates, self.scores(metric), self.task_scores(metric), strict=True)
-        return [score if gate is None and not uses_poses(metric) else task_score for gate, score, task_score in rows]
+        return [(score if waived else None) if gate is None else score if gate else 0.0 for gate, score in rows]
 
     def verdicts(self) -> dict[str, list[str]]:
         """The ids of the samples that got each."""
@@ -95,14 +116,30 @@ class ScoreTable:
             not one or (one.reason and one.reason.code not in NOTHING_TO_MEASURE) for one in self._results(metric)
         )
 
-    def columns(self, metrics: Sequence[str]) -> Floats:
+    def matrix(self, metrics: Sequence[str]) -> Floats:
         """(samples, metrics) task scores, with NaN where one is unknown."""
         return np.array([self.task_scores(metric) for metric in metrics], np.float64).T
 
     def per_sample(self, metrics: Sequence[str]) -> dict[str, float]:
         """Each sample's mean of these task scores, where all of it is known."""
-        scores = zip(self.records, self.columns(metrics).mean(axis=1).tolist(), strict=True)
+        scores = zip(self.records, self.matrix(metrics).mean(axis=1).tolist(), strict=True)
         return {record.sample_id: score for record, score in scores if not math.isnan(score)}
+
+    def raw_per_sample(self, metric: str) -> dict[str, float]:
+        rows = zip(self.records, self.raw_scores(metric), strict=True)
+        return {record.sample_id: raw for record, raw in rows if raw is not None}
+
+    def column_means(self, metric: str, samples: Collection[str] | None = None) -> dict[str, float | None]:
+        """Of the numbers that the metric shows beside its score, over the samples that have them."""
+        if not (keys := headings_of(metric)):
+            return {}
+        untested = self._untested.get(metric, ())
+        found = [
+            columns_in(metric, result.details)
+            for record, result in zip(self.records, self._results(metric), strict=True)
+            if result and record.sample_id not in untested and (samples is None or record.sample_id in samples)
+        ]
+        return {key: mean(one[key] for one in found) for key in keys}
 
     @cached_property
     def clusters(self) -> dict[str, str]:
@@ -112,60 +149,75 @@ class ScoreTable:
     def gate_rate(self) -> float | None:
         return mean(self.gates) if self.suite.gate else None
 
+    def tested(self, total: int, metrics: Iterable[str]) -> int:
+        """N for these metrics, of `total` samples. If none tests them, all stay, and nothing is measured."""
+        return total - len(frozenset[str]().union(*(self._untested.get(metric, ()) for metric in metrics))) or total
+
     def bounds(self, metric: str, total: int) -> tuple[float, float]:
-        known = [score for score in self.task_scores(metric) if score is not None]
-        return math.fsum(known) / total, (math.fsum(known) + (total - len(known))) / total
+        known, tested = [score for score in self.task_scores(metric) if score is not None], self.tested(total, [metric])
+        return math.fsum(known) / tested, (math.fsum(known) + (tested - len(known))) / tested
 
     def score(self, total: int, metrics: Sequence[str] = ()) -> tuple[float | None, tuple[float, float]]:
         """The mean of the metrics' task means, and its bounds. Without `metrics`, it is the suite's score."""
         metrics = metrics or self.headline
-        means = [mean(self.task_scores(metric)) if metric in self.metrics else None for metric in metrics]
+        means = [mean(self.task_scores(metric)) for metric in metrics]
         lower, upper = zip(*(self.bounds(metric, total) for metric in metrics), strict=True)
         return None if None in means else mean(means), (mean(lower) or 0.0, mean(upper) or 0.0)
+
+    def ungated_score(self) -> float | None:
+        """The suite's score from the metrics' plain means."""
+        means = [mean(self.scores(metric)) for metric in self.headline]
+        return None if None in means else mean(means)
 
     def summaries(self, total: int) -> dict[str, MetricSummary]:
         return {metric: self.summary(metric, total) for metric in self.metrics}
 
     def summary(self, metric: str, total: int) -> MetricSummary:
-        scores, task_scores = self.scores(metric), self.task_scores(metric)
-        measured = len(task_scores) - task_scores.count(None)
+        scores, task_scores, tested = self.scores(metric), self.task_scores(metric), self.tested(total, [metric])
+        measured, task_mean = len(task_scores) - task_scores.count(None), mean(task_scores)
         reasons: Counter[str] = Counter(one.reason.code for one in self._results(metric) if one and one.reason)
         if absent := total - len(self.records):
             reasons["missing_video"] += absent
         return MetricSummary(
-            task_mean=mean(task_scores),
+            task_mean=task_mean,
             measured=measured,
-            total=total,
-            coverage=measured / total,
+            total=tested,
+            coverage=measured / tested,
             bounds=self.bounds(metric, total),
-            suite_score=mean(task_scores) if measured == total else None,
+            suite_score=task_mean if measured == tested else None,
             gate_passing_mean=mean(score for gate, score in zip(self.gates, scores, strict=True) if gate),
             mean=mean(scores),
             scored=len(scores) - scores.count(None),
             experimental=self.provisional or self.is_experimental(metric),
             reasons=dict(sorted(reasons.items())),
             raw_mean=mean(self.raw_scores(metric)),
+            columns=self.column_means(metric) or None,
         )
+
+    def is_provisional_too(self) -> bool:
+        """For an official table: whether some of its scores have no measured poses behind them."""
+        if not self.suite.provisional:
+            return False
+        bare = [row for row, gate in enumerate(self.gates) if gate is None]
+        poseless = (self.records[row].metrics.items() for row in bare)
+        scored = {name for results in poseless for name, result in results if result.raw is not None}
+        return not all(map(uses_poses, scored)) or has_estimates(self.records)
 
 
 def split_tables(
-    suite: Suite, models: Mapping[str, Sequence[Record[Raw]]]
+    suite: Suite, division: Division, models: Iterable[str]
 ) -> tuple[dict[str, ScoreTable], dict[str, ScoreTable]]:
     """The official and the provisional tables. A model with samples of both kinds is in both."""
     official, provisional = {}, {}
-    for name, records in models.items():
-        table = ScoreTable(suite, records)
-        scores = table.scores(suite.provisional.ranked_by) if suite.provisional else []
-        without_poses = any(
-            gate is None and score is not None for gate, score in zip(table.gates, scores, strict=False)
-        )
-        if suite.provisional and (without_poses or has_estimates(records)):
-            provisional[name] = ScoreTable(suite, records, provisional=True)
+    for name in models:
+        table = ScoreTable.of(suite, division, name)
+        if table.is_provisional_too():
+            provisional[name] = ScoreTable.of(suite, division, name, provisional=True)
         if name not in provisional or table.gate_rate() is not None:
             official[name] = table
     # A model with nothing measured must not head an official ranking in which there is nobody else.
     if provisional and all(table.gate_rate() is None for table in official.values()):
-        return {}, provisional | {name: ScoreTable(suite, models[name], provisional=True) for name in official}
+        return {}, provisional | {name: ScoreTable.of(suite, division, name, provisional=True) for name in official}
     return official, provisional
 
 

@@ -17,6 +17,7 @@ from worldatlas_eval.core.sample import Sample, sample_of
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.results import store
 from worldatlas_eval.results.aggregate import ScoreTable
+from worldatlas_eval.results.brief import gate_passed
 from worldatlas_eval.results.ranking import divisions_of
 from worldatlas_eval.results.superseded import replace_documents
 
@@ -88,7 +89,7 @@ def pick_cases(models: Sequence[store.StoredModel], most: int = DEFAULT_CASES) -
     suite, widest = models[0].suite, defaultdict[str, list[Case]](list)
     by_id = {record.sample_id: record for model in reversed(models) for record in model.records}
     for division in divisions_of(models):
-        tables = {name: ScoreTable(suite, records, provisional=True) for name, records in division.records.items()}
+        tables = {name: ScoreTable.of(suite, division, name, provisional=True) for name in division.records}
         for metric in dict.fromkeys(metric for table in tables.values() for metric in table.metrics):
             widest[metric] += filter(None, (_widest(suite, rows, metric) for rows in _by_sample(tables, metric)))
     cases = {metric: _spread_over_loops(listed, most) for metric, listed in widest.items()}
@@ -121,7 +122,7 @@ def _by_sample(tables: Mapping[str, ScoreTable], metric: str) -> Iterable[list[_
     """What the ranking counts, so that a camera which stood still is not shown as the better one."""
     entries = defaultdict(list)
     for name, table in tables.items():
-        usual = mean(scores := table.counted_scores(metric)) or 0.0
+        usual = mean(scores := table.task_scores(metric)) or 0.0
         for record, score, plain in zip(table.records, scores, table.scores(metric), strict=True):
             if score is not None and plain is not None:
                 entries[record.sample_id].append(_Entry(score, usual, name, record))
@@ -133,7 +134,7 @@ def _widest(suite: Suite, entries: list[_Entry], metric: str) -> Case | None:
 
     def side(entry: _Entry) -> Side:
         record, result = entry.record, entry.record.metrics[metric]
-        gate = suite.gate.passed(record) if suite.gate else None
+        gate = gate_passed(suite, record)
         video = record.prediction_path, record.prediction_sha256
         return Side(entry.model, entry.score, result.raw or 0.0, result.status, gate, record.estimated_poses, *video)
 

@@ -1,9 +1,12 @@
 """A comparison as text: for the terminal, a paper, a README, a spreadsheet or a program."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from worldatlas_eval.core.numbers import BLANK, number
 from worldatlas_eval.core.words import count
+from worldatlas_eval.results.columns import headings_of
 from worldatlas_eval.results.compare import Difference, MetricComparison, ModelComparison, SampleDifference
 from worldatlas_eval.results.escaping import csv_of, latex_text, markdown_table, markdown_text
 from worldatlas_eval.results.store import pretty_json
@@ -40,28 +43,52 @@ def _unevenness(metric: MetricComparison) -> str | None:
 
 
 def notes(found: ModelComparison, advice: bool = True) -> list[str]:
-    listed = [one for metric in found.metrics for one in metric.differences]
+    metrics = [metric for part in found.every_duration for metric in part.metrics]
+    listed = [one for metric in metrics for one in metric.differences]
     words = [
         f"Differences are {found.model} minus the baseline, paired by sample, with 95% intervals. The p-values are "
         f"corrected for {count(found.tests, 'comparison')}."
     ] * bool(found.tests)
-    words += [*filter(None, map(_unevenness, found.metrics))][:1]
+    words += [*filter(None, map(_unevenness, metrics))][:1]
     if short := [one.clusters for one in listed if one.verdict == "too few"]:
         unit = "scene" if any(one.clusters < one.samples for one in listed) else "sample"
         fewer = " With fewer --metrics or baselines, fewer would do." if advice and found.tests > 1 else ""
         words.append(
             f"Too few to tell with {count(max(short), unit)}: at least {found.clusters_needed} are needed.{fewer}"
         )
-    if found.provisional:
+    if found.uncompared_durations:
+        durations = " and ".join(found.uncompared_durations)
+        words.append(f"The samples of {durations} are not compared, because not all of these models have scores there.")
+    if any(part.provisional for part in found.every_duration):
         words.append("Some videos came with no camera poses, so these scores are provisional.")
     return words
 
 
-def text_tables(found: ModelComparison) -> Iterator[TextTable]:
+def _columns(metric: MetricComparison) -> Iterator[tuple[str, dict[str, float | None]]]:
+    """The heading and the models' means of each detail that is shown beside the metric."""
+    for key, means in metric.columns.items():
+        if any(value is not None for value in means.values()):
+            yield f"{metric.title}: {headings_of(metric.metric)[key]}", means
+
+
+def _names_durations(whole: ModelComparison) -> bool:
+    return bool(whole.other_durations or whole.uncompared_durations)
+
+
+def text_tables(whole: ModelComparison) -> Iterator[TextTable]:
+    for found in whole.every_duration:
+        for table in _text_tables(found):
+            yield replace(table, title=f"{table.title}, {found.duration}") if _names_durations(whole) else table
+
+
+def _text_tables(found: ModelComparison) -> Iterator[TextTable]:
     def largest(listed: Sequence[SampleDifference]) -> str:
         return f"{listed[0].sample_id} ({_signed(listed[0].difference)})" if listed else BLANK
 
-    means = [[_title(metric), *map(number, metric.means.values()), str(metric.samples)] for metric in found.metrics]
+    means = []
+    for metric in found.metrics:
+        means.append([_title(metric), *map(number, metric.means.values()), str(metric.samples)])
+        means += [[heading, *map(number, values.values()), ""] for heading, values in _columns(metric)]
     yield TextTable("Means", ["Metric", found.model, *found.baselines, "Samples"], means)
     for place, baseline in enumerate(found.baselines):
         pairs = [(metric.title, metric.differences[place]) for metric in found.metrics]
@@ -115,23 +142,32 @@ def as_csv(found: ModelComparison) -> str:
                 "clusters_needed": found.clusters_needed,
                 **extreme("largest_gain", one.largest_gains),
                 **extreme("largest_loss", one.largest_losses),
+                "duration": part.duration,
+                **{
+                    f"{side}_{key}": means[name]
+                    for key, means in metric.columns.items()
+                    for side, name in (("model", found.model), ("baseline", one.baseline))
+                },
             }
-            for metric in found.metrics
+            for part in found.every_duration
+            for metric in part.metrics
             for one in metric.differences
         ]
     )
 
 
 def as_latex(found: ModelComparison) -> str:
-    """A column for each model. Baselines that would not fit across a page go into further blocks."""
+    """A column for each model. Other durations, and baselines that would not fit across, go into further blocks."""
     lines = [r"% Needs \usepackage{booktabs}.", r"\begin{table}[t]", r"\centering\small\setlength{\tabcolsep}{4pt}"]
     lines += [rf"\caption{{{latex_text(' '.join(notes(found, advice=False)))} The best is in bold.}}"]
-    for start in range(0, len(found.baselines), BASELINES_ACROSS):
-        lines += [r"\par\medskip"] * bool(start) + _tabular(found, slice(start, start + BASELINES_ACROSS))
+    blocks = itertools.product(found.every_duration, range(0, len(found.baselines), BASELINES_ACROSS))
+    for place, (part, start) in enumerate(blocks):
+        corner = f"Metric, {part.duration}" if _names_durations(found) else "Metric"
+        lines += [r"\par\medskip"] * bool(place) + _tabular(part, slice(start, start + BASELINES_ACROSS), corner)
     return "\n".join([*lines, r"\end{table}"]) + "\n"
 
 
-def _tabular(found: ModelComparison, baselines: slice) -> list[str]:
+def _tabular(found: ModelComparison, baselines: slice, corner: str) -> list[str]:
     """Under a baseline's mean are the difference, its interval, and its p-value with the number of samples."""
 
     def line(cells: Sequence[str]) -> str:
@@ -146,7 +182,7 @@ def _tabular(found: ModelComparison, baselines: slice) -> list[str]:
         return ("" if p_value == BLANK else rf"p{'' if '<' in p_value else '='}{p_value},\ ") + f"n={one.samples}"
 
     models = [found.model, *found.baselines[baselines]]
-    lines = [rf"\begin{{tabular}}{{l{'c' * len(models)}}}", r"\toprule", line(["Metric", *map(latex_text, models)])]
+    lines = [rf"\begin{{tabular}}{{l{'c' * len(models)}}}", r"\toprule", line([*map(latex_text, (corner, *models))])]
     for place, metric in enumerate(found.metrics):
         arrow = r"$\uparrow$" if metric.higher_is_better else r"$\downarrow$"
         lines += [r"\addlinespace" if place else r"\midrule"]
@@ -157,6 +193,9 @@ def _tabular(found: ModelComparison, baselines: slice) -> list[str]:
                 for maths in map(show, metric.differences[baselines])
             ]
             lines += [line(["", "", *cells])] if any(cells) else []
+        for heading, means in _columns(metric):
+            cells = ["--" if means[model] is None else number(means[model]) for model in models]
+            lines += [line([rf"{{\scriptsize {cell}}}" for cell in (latex_text(heading), *cells)])]
     return [*lines, r"\bottomrule", r"\end{tabular}"]
 
 

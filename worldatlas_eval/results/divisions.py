@@ -2,27 +2,33 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw, Struct
 
-from worldatlas_eval.core.durations import USUAL_DURATION, USUAL_SECONDS, duration_of, too_short
+from worldatlas_eval.core.durations import USUAL_DURATION, USUAL_SECONDS, duration_of, stated_seconds, too_short
+from worldatlas_eval.core.errors import NOTHING_TO_MEASURE
 from worldatlas_eval.core.records import Record
+from worldatlas_eval.core.registry import title_of
+from worldatlas_eval.core.sample import cluster_of
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.core.words import count, some
+from worldatlas_eval.results.copies import Twins, contents_of, copies_of_the_reference, twins_among
+from worldatlas_eval.results.seeds import agreed_seeds
 
 Records: TypeAlias = Mapping[str, Sequence[Record[Raw]]]  # by model
-Cause: TypeAlias = Literal["not_in_manifest", "not_shared", "copy", "too_short"]
+Cause: TypeAlias = Literal["not_in_manifest", "not_shared", "copy", "too_short", "gone"]
 # Where nothing states a sample's length, the models' own videos do, and they may differ more.
 MIN_SHARE_OF_OTHERS = 1 / 3
-MOST_NOTES = 12
+MOST_NOTES, MOST_SAMPLES_NAMED = 12, 12
 CAUSES: dict[Cause, str] = {
     "not_in_manifest": "not in the latest manifest",
     "not_shared": "no more than half of the models have it",
     "copy": "a copy of another of its videos",
-    "too_short": "far shorter than the sample",
+    "too_short": "shorter than the sample",
+    "gone": "all of the model's videos are gone",
 }
 NOTHING_SHARED = (
     "No sample is shared by most of the models, so each is scored on its own, and the ranks compare different scenes. "
@@ -38,21 +44,17 @@ class LeftOut(Struct, frozen=True):
     samples: list[str]
 
 
-class Twins(Struct, frozen=True):
-    """Videos that are the same file, byte for byte."""
-
-    sha256: str
-    samples: Annotated[dict[str, list[str]], Meta(description="By model.")]
-
-
 @dataclass(frozen=True)
 class Division:
     duration: str
+    submitted: Records  # all of this duration
     records: dict[str, list[Record[Raw]]]  # those that count
     expected: frozenset[str]  # the ids that make N; empty if the models share none
+    untested: dict[str, frozenset[str]]  # by metric, the ids that leave its N, because they ask for no revisit
     left_out: list[LeftOut]
     twins: list[Twins]
     references: dict[str, list[Record[Raw]]]  # the reference videos' own records, which are not ranked
+    truths: dict[str, list[str]]  # by model, the samples whose video is the reference itself
 
     def records_of(self, name: str) -> list[Record[Raw]] | None:
         return self.records.get(name, self.references.get(name))
@@ -60,109 +62,210 @@ class Division:
     def total(self, model: str) -> int:
         return len(self.expected) or max(len(self.records_of(model) or ()), 1)
 
+    def untested_of(self, model: str) -> dict[str, frozenset[str]]:
+        samples = self.expected or {record.sample_id for record in self.records_of(model) or ()}
+        return {metric: ids & samples for metric, ids in self.untested.items()}
+
     def notes(self, suite: Suite) -> list[str]:
         """What a reader of the ranking must be told about the samples behind it."""
         notes = [
+            f"{name} has the reference itself as its video of {count(len(ids), 'sample')}: {some(ids)}"
+            for name, ids in self.truths.items()
+        ]
+        notes += [
             f"{one.model}: {count(len(one.samples), 'sample')} left out ({CAUSES[one.cause]}): {some(one.samples)}"
             for one in self.left_out
         ]
         shared = defaultdict(list)
-        for one in (one for one in self.twins if len(one.samples) > 1):
-            shared[", ".join(one.samples)].append(next(iter(one.samples.values()))[0])
+        for one in self.twins:
+            if len(names := [name for name in one.samples if name in self.records]) > 1:
+                shared[", ".join(names)].append(one.samples[names[0]][0])
         notes += [f"{names} have {count(len(ids), 'identical video')}: {some(ids)}" for names, ids in shared.items()]
         if len(notes) > MOST_NOTES:
             notes[MOST_NOTES:] = [f"... and {len(notes) - MOST_NOTES} more. leaderboard.json names every sample."]
-        if idle := [
-            one.sample_id for listed in self.references.values() for one in listed if one.verdict in suite.idle_verdicts
-        ]:
-            notes.append(f"The reference itself makes no revisit in {count(len(idle), 'sample')}: {some(idle, 12)}")
+        notes += self._untested_notes()
+        references = (record for listed in self.references.values() for record in listed)
+        if idle := [record.sample_id for record in references if record.verdict in suite.idle_verdicts]:
+            named = some(idle, MOST_SAMPLES_NAMED)
+            notes.append(f"The reference itself makes no revisit in {count(len(idle), 'sample')}: {named}")
         return notes if self.expected else [*notes, NOTHING_SHARED]
+
+    def _untested_notes(self) -> Iterator[str]:
+        titles = defaultdict(list)
+        for metric, ids in self.untested.items():
+            titles[ids].append(title_of(metric))
+        for ids, listed in titles.items():
+            named = some(sorted(ids), MOST_SAMPLES_NAMED)
+            yield f"{some(listed)}: {count(len(ids), 'sample')} left out for all, with no revisit to make: {named}"
 
 
 def divide(
-    models: Records, manifest_orders: Mapping[str, int | None], references: Collection[str] = ()
+    models: Records,
+    manifest_orders: Mapping[str, int | None],
+    references: Collection[str] = (),
+    gone: Collection[str] = (),
+    whole_videos_only: bool = False,
 ) -> list[Division]:
-    """The usual duration comes first. `manifest_orders` are those of the models' summaries."""
-    by_duration: dict[str, dict[str, list[Record[Raw]]]] = defaultdict(dict)
+    """Those that most models entered come first, and of those the usual duration.
+
+    `manifest_orders` are those of the models' summaries. The models that are `gone` have no videos any more.
+    """
     truths = {name: records for name, records in models.items() if name in references and len(references) < len(models)}
-    for name, records in ((name, records) for name, records in models.items() if name not in truths):
-        own = defaultdict(list)
+    ranked = {name: records for name, records in models.items() if name not in truths}
+    by_duration = _by_duration(ranked, manifest_orders)
+
+    def precedence(duration: str) -> tuple[bool, bool, int, str]:
+        return 2 * len(by_duration[duration]) <= len(ranked), duration != USUAL_DURATION, -len(duration), duration
+
+    return [
+        _division(duration, by_duration[duration], manifest_orders, truths, gone, whole_videos_only)
+        for duration in sorted(by_duration, key=precedence)
+    ]
+
+
+def _by_duration(models: Records, manifest_orders: Mapping[str, int | None]) -> dict[str, dict[str, list[Record[Raw]]]]:
+    by_duration: dict[str, dict[str, list[Record[Raw]]]] = defaultdict(dict)
+    votes = Counter(record.sample_id for records in models.values() for record in records)
+    for name, records in models.items():
+        own, strays = defaultdict(list), []
         for record in records:
-            own[duration_of(record, name)].append(record)
+            is_backed = manifest_orders[name] or 2 * votes[record.sample_id] > len(models) or record.duration_bucket
+            if is_backed or stated_seconds(record, name):
+                own[duration_of(record, name)].append(record)
+            else:
+                strays.append(record)
+        # A name that states no length, and that few models have, must not open a ranking of its own.
+        if strays:
+            own[max(own, key=lambda duration: len(own[duration]), default=USUAL_DURATION)] += strays
         # One manifest may list every duration, and a model enters only those that it has videos for.
         entered = [duration for duration, listed in own.items() if any(one.prediction_path for one in listed)]
         for duration in entered or own:
-            by_duration[duration][name] = own[duration]
-    order = sorted(by_duration, key=lambda duration: (duration != USUAL_DURATION, -len(duration), duration))
-    return [_division(duration, by_duration[duration], manifest_orders, truths) for duration in order]
+            by_duration[duration][name] = sorted(own[duration], key=lambda record: record.sample_id)
+    return by_duration
 
 
 def _division(
-    duration: str, models: Records, manifest_orders: Mapping[str, int | None], references: Records
+    duration: str,
+    models: Records,
+    manifest_orders: Mapping[str, int | None],
+    references: Records,
+    gone: Collection[str],
+    whole_videos_only: bool,
 ) -> Division:
-    # The models that were scored with the latest manifest all list just its samples. Without one, every model votes.
-    orders = [order for name in models if (order := manifest_orders[name])]
-    latest = max(orders) if 2 * len(orders) >= len(models) else None
-    voters = [records for name, records in models.items() if not latest or manifest_orders[name] == latest]
-    votes = Counter(record.sample_id for records in voters for record in records)
-    expected = {sample_id for sample_id, backers in votes.items() if 2 * backers > len(voters)}
-    usual_seconds = _usual_seconds(models)
+    present = {name: records for name, records in models.items() if name not in gone}
+    electorate = _Electorate(present or models, manifest_orders)
+    ceilings = {
+        name: [record for record in records if record.sample_id in (electorate.expected or electorate.votes)]
+        for name, records in references.items()
+    }
+    every_reference = [record for records in references.values() for record in records]
+    contents = contents_of([*every_reference, *(record for records in models.values() for record in records)])
+    lengths = _Lengths(models, whole_videos_only)
     counted, left_out, originals = {}, [], set()
     for name, records in models.items():
-        causes = dict(_causes(records, expected, votes, usual_seconds, "not_in_manifest" if latest else "not_shared"))
+        causes: dict[str, Cause] = dict.fromkeys((record.sample_id for record in records), "gone")
+        if name in present:
+            causes = dict(_causes(records, electorate, lengths, contents))
         counted[name] = [record for record in records if record.sample_id not in causes]
         originals |= {record.sample_id for record in records if causes.get(record.sample_id) != "copy"}
         for cause in sorted(set(causes.values())):
             left_out.append(LeftOut(name, cause, sorted(one for one in causes if causes[one] == cause)))
-    ceilings = {
-        name: [record for record in records if record.sample_id in (expected or votes)]
-        for name, records in references.items()
-    }
-    expected &= expected if latest else originals
-    return Division(duration, counted, frozenset(expected), left_out, _twins({**models, **ceilings}), ceilings)
+    return Division(
+        duration=duration,
+        submitted=models,
+        records=counted,
+        expected=frozenset(electorate.expected if electorate.listed else electorate.expected & originals),
+        untested=_untested([record for records in counted.values() for record in records]),
+        left_out=left_out,
+        twins=twins_among({**models, **ceilings}, contents),
+        references=ceilings,
+        truths=copies_of_the_reference(models, every_reference, contents),
+    )
+
+
+class _Electorate:
+    """Settles N. The latest manifest does, through the models that were scored with it. Without one, all vote."""
+
+    def __init__(self, models: Records, manifest_orders: Mapping[str, int | None]) -> None:
+        orders = [order for name in models if (order := manifest_orders[name])]
+        latest = max(orders) if 2 * len(orders) >= len(models) else None
+        voters = [records for name, records in models.items() if not latest or manifest_orders[name] == latest]
+        self.listed = bool(latest)  # whether a manifest does
+        self.votes = Counter(record.sample_id for records in voters for record in records)
+        self.expected = {sample_id for sample_id, backers in self.votes.items() if 2 * backers > len(voters)}
+        self._open_scenes = {cluster_of(one.sample_id) for records in voters for one in records if one.open_seed}
+        if self._open_scenes:
+            fixed = {sample_id for sample_id in self.expected if cluster_of(sample_id) not in self._open_scenes}
+            self.expected = fixed | self._with_agreed_seeds(models.values())
+
+    def why_unexpected(self, sample_id: str) -> Cause:
+        return "not_in_manifest" if self.listed and cluster_of(sample_id) not in self._open_scenes else "not_shared"
+
+    def _with_agreed_seeds(self, models: Iterable[Sequence[Record[Raw]]]) -> set[str]:
+        """Every model has a say in these, or the one that was scored last would set them for all."""
+        ids, by_model = {}, []
+        for records in models:
+            by_model.append(seeds := defaultdict[str, set[int | None]](set))
+            for record in records:
+                if (scene := cluster_of(record.sample_id)) in self._open_scenes and record.prediction_path:
+                    ids[scene, record.seed] = record.sample_id
+                    seeds[scene].add(record.seed)
+        agreed = agreed_seeds(by_model)
+        filmed = {ids[scene, seed] for scene, seeds in agreed.items() for seed in seeds}
+        return filmed | (self._open_scenes - agreed.keys())
+
+
+class _Lengths:
+    def __init__(self, models: Records, whole_videos_only: bool) -> None:
+        self._whole_only = whole_videos_only
+        lengths = defaultdict(list)
+        for record in (record for records in models.values() for record in records):
+            if record.video_seconds is not None:
+                lengths[record.sample_id].append(record.video_seconds)
+        # Capped, so that one very long video cannot put the others out.
+        self._usual = {sample: min(statistics.median(listed), USUAL_SECONDS) for sample, listed in lengths.items()}
+
+    def is_short(self, record: Record[Raw]) -> bool:
+        frames, seconds = record.video_frames, record.video_seconds
+        if frames is None or seconds is None:
+            return False
+        if seconds < MIN_SHARE_OF_OTHERS * self._usual[record.sample_id]:
+            return True
+        return bool(too_short(record, None, frames, seconds, record.model, self._whole_only))
 
 
 def _causes(
-    records: Sequence[Record[Raw]],
-    expected: set[str],
-    votes: Counter[str],
-    usual_seconds: Mapping[str, float],
-    unexpected: Cause,
+    records: Sequence[Record[Raw]], electorate: _Electorate, lengths: _Lengths, contents: Mapping[str, str]
 ) -> Iterator[tuple[str, Cause]]:
     # A model that ignores its seed gives one video for a scene's seeds, which is no trick.
     clusters: dict[str | None, str] = {}
     # Of several copies, the one that counts is the one that most models have.
-    for record in sorted(records, key=lambda record: (-votes[record.sample_id], record.sample_id)):
-        if (first := clusters.get(record.prediction_sha256)) and first != record.cluster_name:
+    for record in sorted(records, key=lambda record: (-electorate.votes[record.sample_id], record.sample_id)):
+        content = contents.get(record.prediction_sha256 or "")
+        if (first := clusters.get(content)) and first != record.cluster_name:
             yield record.sample_id, "copy"
-        elif expected and record.sample_id not in expected:
-            yield record.sample_id, unexpected
-        elif _is_short(record, usual_seconds):
+        elif electorate.expected and record.sample_id not in electorate.expected:
+            yield record.sample_id, electorate.why_unexpected(record.sample_id)
+        elif lengths.is_short(record):
             yield record.sample_id, "too_short"
-        elif record.prediction_sha256:
-            clusters[record.prediction_sha256] = record.cluster_name
+        elif content:
+            clusters[content] = record.cluster_name
 
 
-def _is_short(record: Record[Raw], usual_seconds: Mapping[str, float]) -> bool:
-    if record.video_frames is None or record.video_seconds is None:
-        return False
-    by_others = record.video_seconds < MIN_SHARE_OF_OTHERS * usual_seconds[record.sample_id]
-    return by_others or bool(too_short(record, None, record.video_frames, record.video_seconds, record.model))
+def _untested(records: Sequence[Record[Raw]]) -> dict[str, frozenset[str]]:
+    """By metric, the samples that asked no model for a revisit. One that brought an easier command is outvoted.
 
-
-def _usual_seconds(models: Records) -> dict[str, float]:
-    """Each sample's median length. It is capped, so that one very long video cannot put the others out."""
-    lengths = defaultdict(list)
-    for record in (record for records in models.values() for record in records):
-        if record.video_seconds is not None:
-            lengths[record.sample_id].append(record.video_seconds)
-    return {sample_id: min(statistics.median(listed), USUAL_SECONDS) for sample_id, listed in lengths.items()}
-
-
-def _twins(models: Records) -> list[Twins]:
-    owners: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for name, records in models.items():
+    A video that is missing, broken or not yet scored tells nothing about its command.
+    """
+    idle = defaultdict(set)
+    for record in records:
+        for metric, result in record.metrics.items():
+            if result.reason and result.reason.code == "no_revisit":
+                idle[metric].add(record.sample_id)
+    for metric, samples in idle.items():
         for record in records:
-            if record.prediction_sha256:
-                owners[record.prediction_sha256][name].append(record.sample_id)
-    return [Twins(digest, dict(found)) for digest, found in owners.items() if sum(map(len, found.values())) > 1]
+            if found := record.metrics.get(metric):
+                code = found.reason.code if found.reason else None
+                if code is None or (code in NOTHING_TO_MEASURE and code != "no_revisit"):
+                    samples.discard(record.sample_id)
+    return {metric: frozenset(samples) for metric, samples in idle.items() if samples}

@@ -2,17 +2,20 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import astuple
 
 from worldatlas_eval.core.outdir import DEFAULT_OUT, PAIRS_FILE, SAMPLES_FILE, OutDir
-from worldatlas_eval.core.records import Record
+from worldatlas_eval.core.records import SUITE_SCORE, Record
 from worldatlas_eval.results import store
 from worldatlas_eval.results.aggregate import ScoreTable
+from worldatlas_eval.results.columns import columns_in
 from worldatlas_eval.results.escaping import csv_of, csv_text
 from worldatlas_eval.results.ranking import divisions_of
 from worldatlas_eval.results.superseded import replace_documents, starts_with
@@ -33,11 +36,6 @@ class _Pair(Struct, gc=False):
     pose_distance: float | None = None
     seconds_out_of_view: float | None = None
     weight: float | None = None
-
-
-class _Pairs(Struct, gc=False):
-    per_pair: list[_Pair] = []
-    revisits: list[_Pair] = []
 
 
 def export(out: str | Path = DEFAULT_OUT, *, figures: bool = False) -> Export:
@@ -83,31 +81,35 @@ def _sample_rows(models: Sequence[store.StoredModel]) -> Iterator[dict[str, obje
                 "is_reference": bool(model.summary.is_reference),
                 "verdict": record.verdict,
                 "gate_passed": gate if model.suite.gate else None,
-                "memory_score": scores.get(record.sample_id),
+                SUITE_SCORE: scores.get(record.sample_id),
                 "provisional_score": None if record.sample_id in scores else provisional.get(record.sample_id),
             }
             row |= {name: result.raw for name, result in record.metrics.items()}
-            yield row | {
+            row |= {
                 f"{name}_status": one.reason.code if one.reason else one.status for name, one in record.metrics.items()
             }
+            for name, result in record.metrics.items():
+                row |= {f"{name}_{key}": value for key, value in columns_in(name, result.details).items()}
+            yield row
 
 
 def _pairs(models: Sequence[store.StoredModel]) -> bytes:
     parts = [_line("model", "sample_id", "metric", *_Pair.__struct_fields__) + b"\n"]
     for model in models:
         for record in model.records:
-            parts += _pair_lines(model.name, record)
+            parts += _pair_lines(model.name, record, model.suite.exported_pairs)
     return b"".join(parts)
 
 
-_decode_pairs = msgspec.json.Decoder(_Pairs).decode
+@cache
+def _decoder(key: str) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(msgspec.defstruct("Pairs", [("pairs", list[_Pair], [])], rename={"pairs": key}))
 
 
-def _pair_lines(model: str, record: Record[Raw]) -> Iterator[bytes]:
+def _pair_lines(model: str, record: Record[Raw], keys: Mapping[str, str]) -> Iterator[bytes]:
     """There may be millions of rows, all numbers after their names, so the JSON encoder writes them."""
     for name, result in record.metrics.items():
-        found = _decode_pairs(result.details)
-        if result.raw is not None and (pairs := found.per_pair or found.revisits):
+        if name in keys and result.raw is not None and (pairs := _decoder(keys[name]).decode(result.details).pairs):
             start = _line(model, record.sample_id, name) + b","
             numbers = msgspec.json.encode(list(map(astuple, pairs)))[2:-2].replace(b"null", b"")
             yield start + numbers.replace(b"],[", b"\n" + start) + b"\n"

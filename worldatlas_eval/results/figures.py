@@ -17,12 +17,13 @@ from matplotlib.figure import Figure
 
 from worldatlas_eval.core.outdir import OutDir
 from worldatlas_eval.core.suite import Suite
+from worldatlas_eval.results.board import RankedModel, Ranking
 from worldatlas_eval.results.curves import pooled
 from worldatlas_eval.results.leaderboard import current_leaderboard
-from worldatlas_eval.results.ranking import RankedModel, Ranking, model_tables
+from worldatlas_eval.results.ranking import tables_by_duration
 from worldatlas_eval.results.store import StoredModel
 from worldatlas_eval.results.superseded import replace_documents
-from worldatlas_eval.results.tables import in_shown_unit, ranked_title, shown_interval
+from worldatlas_eval.results.tables import ranked_title
 
 MAKER = "wa-eval"
 COLUMN_INCHES, PANEL_INCHES, LINE_INCHES = 3.4, 2.3, 0.18
@@ -48,7 +49,7 @@ def write_figures(folder: OutDir, models: Sequence[StoredModel]) -> tuple[list[P
     """The files, and notices of the figures that there is nothing to draw for."""
     whole, suite, files = current_leaderboard(folder, models), models[0].suite, {}
     steps = {model.name: step for model in models if (step := model.records[0].step) is not None}
-    rankings = [ranking for board in whole.every_duration for ranking in board.rankings]
+    rankings = whole.every_ranking
     notices = [] if steps else ["No figure of score against step: no sample has a `step`."]
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
@@ -82,9 +83,8 @@ def _label(name: str) -> str:
 
 def _shown(row: RankedModel, ranking: Ranking) -> tuple[float, tuple[float, ...] | None]:
     """Its score and interval, in the unit that people quote."""
-    score = math.nan if row.score is None else in_shown_unit(row.score, ranking.ranked_by)
-    interval = shown_interval(row)
-    return score, interval and tuple(in_shown_unit(end, ranking.ranked_by) for end in interval)
+    score = ranking.shown_score(row)
+    return math.nan if score is None else score, ranking.shown_interval(row)
 
 
 def _styles() -> Iterator[dict[str, Any]]:
@@ -95,8 +95,9 @@ def _styles() -> Iterator[dict[str, Any]]:
     )
 
 
-def _axis_title(suite: Suite, ranking: Ranking) -> str:
-    return ranked_title(suite, ranking.ranked_by) + ", provisional" * ranking.provisional
+def _axis_title(suite: Suite, ranking: Ranking, rankings: Sequence[Ranking]) -> str:
+    duration = f", {ranking.duration}" if len({one.duration for one in rankings}) > 1 else ""
+    return ranked_title(suite, ranking.ranked_by) + ", provisional" * ranking.provisional + duration
 
 
 def _panels(count: int) -> tuple[Figure, list[Axes]]:
@@ -136,29 +137,32 @@ def _ranking(suite: Suite, rankings: Sequence[Ranking]) -> Figure | None:
             )
         axes.set_yticks(range(len(labels)), labels)
         axes.set_ylim(len(labels) - 0.4, -0.6)
-        several = len({one.duration for one in rankings}) > 1
-        intervals = "\nwith 95% intervals" * any(map(shown_interval, ranking.rows))
-        axes.set_xlabel(_axis_title(suite, ranking) + f", {ranking.duration}" * several + intervals)
+        intervals = "\nwith 95% intervals" * any(map(ranking.shown_interval, ranking.rows))
+        axes.set_xlabel(_axis_title(suite, ranking, rankings) + intervals)
     return figure
 
 
 def _curves(suite: Suite, models: Sequence[StoredModel], order: Sequence[str]) -> Figure | None:
-    tables = model_tables(models)
-    if not (found := [(curve, lines) for curve in suite.curves if (lines := pooled(curve, tables))]):
+    by_duration = tables_by_duration(models)
+    found = [
+        (duration, curve, lines)
+        for duration, tables in by_duration.items()
+        for curve in suite.curves
+        if (lines := pooled(curve, tables))
+    ]
+    if not found:
         return None
-    styles = dict(
-        zip(
-            (name for name in dict.fromkeys(order) if any(name in lines for _, lines in found)), _styles(), strict=False
-        )
-    )
+    names = [name for name in dict.fromkeys(order) if any(name in lines for _, _, lines in found)]
+    styles = dict(zip(names, _styles(), strict=False))
     figure, panels = _panels(len(found))
     drawn = {}
-    for axes, (curve, lines) in zip(panels, found, strict=True):
+    for axes, (duration, curve, lines) in zip(panels, found, strict=True):
         for name, line in ((name, lines[name]) for name in styles if name in lines):
             (drawn[name],) = axes.plot(line.seconds, line.mean, linewidth=1.2, **styles[name])
             if len(lines) <= len(COLOURS):
                 axes.fill_between(line.seconds, *line.band, color=styles[name]["color"], alpha=0.12, linewidth=0)
         axes.set(xlabel=curve.x_label, ylabel=curve.y_label, xlim=(0, None))
+        axes.set_title(f"Samples of {duration}" if len(by_duration) > 1 else "")
     _legend(figure, drawn)
     return figure
 
@@ -182,6 +186,6 @@ def _steps(suite: Suite, rankings: Sequence[Ranking], steps: Mapping[str, int]) 
             for step, (_, interval) in zip(at, shown, strict=True):
                 if interval:
                     axes.plot((step, step), interval, color=styles[name]["color"], linewidth=0.8)
-        axes.set(xlabel="training step", ylabel=_axis_title(suite, ranking))
+        axes.set(xlabel="training step", ylabel=_axis_title(suite, ranking, rankings))
     _legend(figure, drawn)
     return figure

@@ -2,26 +2,38 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.outdir import DEFAULT_OUT, OutDir
+from worldatlas_eval.core.records import SUITE_SCORE
 from worldatlas_eval.core.registry import shows_raw, suite_named
 from worldatlas_eval.results import store, tables
+from worldatlas_eval.results.board import Leaderboard, RankedModel, Ranking
+from worldatlas_eval.results.brief import brief
 from worldatlas_eval.results.escaping import csv_of, csv_text, markdown_table, markdown_text
-from worldatlas_eval.results.ranking import Leaderboard, RankedModel, Ranking, rank_models
+from worldatlas_eval.results.ranking import rank_models
 from worldatlas_eval.results.superseded import replace_documents, starts_with
 
 _CSV_START = b"rank,model,table,memory_score,suite_score,complete,"
 
 
-def leaderboard(out: str | Path = DEFAULT_OUT, *, seed: int = 0, rank_by: str | None = None) -> Leaderboard:
-    """Ranks the models in OUT, and writes leaderboard.json, .csv and .md there."""
+def leaderboard(
+    out: str | Path = DEFAULT_OUT, *, seed: int = 0, rank_by: str | None = None, as_before: bool = False
+) -> Leaderboard:
+    """Ranks the models in OUT, and writes leaderboard.json, .csv and .md there.
+
+    `as_before` takes the `seed` and `rank_by` that are not given from the leaderboard that is there.
+    """
     if seed < 0:
         raise UsageError("--seed must not be negative.")
     folder = OutDir(out)
     previous = stored_leaderboard(folder)
-    board = rank_models(store.read_models(folder.path), seed, previous, rank_by)
+    models = store.read_models(folder.path)
+    if as_before and previous:
+        seed, rank_by = seed or previous.seed, rank_by or _still_asked_for(previous, models)
+    board = rank_models(models, seed, previous, rank_by)
     data, sheet, page = (folder.path / f"leaderboard.{suffix}" for suffix in ("json", "csv", "md"))
     with folder.locked(data.name):
         title = f"# {suite_named(board.suite).title} leaderboard: ".encode()
@@ -37,11 +49,16 @@ def stored_leaderboard(folder: OutDir) -> Leaderboard | None:
     return None
 
 
-def current_leaderboard(folder: OutDir, models: Sequence[store.StoredModel]) -> Leaderboard:
+def _still_asked_for(stored: Leaderboard | None, models: Sequence[store.StoredModel]) -> str | None:
+    """The stored leaderboard's --rank-by, as long as any model has that metric."""
+    asked = stored.asked_for if stored else None
+    return asked if any(asked in model.records[0].metrics for model in models) else None
+
+
+def current_leaderboard(folder: OutDir, models: Sequence[store.StoredModel], outline: bool = False) -> Leaderboard:
     """Ranked now, as the stored one was. That one is returned if it still holds, because it also says what moved."""
     stored = stored_leaderboard(folder)
-    rank_by = stored.ranked_by if stored and any(stored.ranked_by in one.records[0].metrics for one in models) else None
-    whole = rank_models(models, stored.seed if stored else 0, rank_by=rank_by)
+    whole = rank_models(models, stored.seed if stored else 0, None, _still_asked_for(stored, models), outline)
 
     def standings(found: Leaderboard) -> list[object]:
         return [(board.rankings, board.notes) for board in found.every_duration]
@@ -49,10 +66,25 @@ def current_leaderboard(folder: OutDir, models: Sequence[store.StoredModel]) -> 
     return stored if stored and standings(stored) == standings(whole) else whole
 
 
+def outline_after(out: Path, scored: Sequence[store.StoredModel]) -> tuple[Leaderboard, list[str]]:
+    """The ranks that `leaderboard` would give now, after a run that scored these models, and what to say with them."""
+    models = {model.name: model for model in scored}
+    try:
+        for folder in store.model_folders(out):
+            if folder.name not in models:
+                other = store.read_stored(folder)
+                models[other.name] = replace(other, records=[brief(other.suite, one) for one in other.records])
+        store.require_comparable(out, listed := [models[name] for name in sorted(models)])
+    except UsageError as error:
+        alone = f"The ranking has only the models of this run. {error}"
+        return current_leaderboard(OutDir(out), scored, outline=True), [alone]
+    whole = current_leaderboard(OutDir(out), listed, outline=True)
+    return whole, [note for board in whole.every_duration for note in board.notes]
+
+
 def as_csv(whole: Leaderboard) -> str:
-    rankings = [ranking for board in whole.every_duration for ranking in board.rankings]
     verdicts = suite_named(whole.suite).verdicts
-    return csv_of([_csv_row(row, ranking, verdicts) for ranking in rankings for row in ranking.all_rows])
+    return csv_of([_csv_row(row, ranking, verdicts) for ranking in whole.every_ranking for row in ranking.all_rows])
 
 
 def _csv_row(row: RankedModel, ranking: Ranking, verdicts: Iterable[str]) -> dict[str, object]:
@@ -65,10 +97,10 @@ def _csv_row(row: RankedModel, ranking: Ranking, verdicts: Iterable[str]) -> dic
         "model": row.model,
         "table": table,
     }
-    cells |= {key: getattr(row, key) for key in ("memory_score", "suite_score", "complete", "measured", "total")}
+    cells |= {key: getattr(row, key) for key in (SUITE_SCORE, "suite_score", "complete", "measured", "total")}
     cells |= ends("memory_bounds", row.memory_bounds) | ends("memory_interval", row.memory_interval)
     cells |= {"gate_rate": row.gate_rate, "differs_from_next": tables.differs(row.versus_next)}
-    cells |= {"ranked_by": ranking.ranked_by or "memory_score", "score": row.score}
+    cells |= {"ranked_by": ranking.ranked_by or SUITE_SCORE, "score": row.score}
     cells |= ends("score_bounds", row.score_bounds) | ends("score_interval", row.score_interval)
     cells |= {"duration": ranking.duration}
     cells |= {word.replace(" ", "_"): len(row.verdicts.get(word, ())) if row.verdicts else None for word in verdicts}
@@ -77,6 +109,9 @@ def _csv_row(row: RankedModel, ranking: Ranking, verdicts: Iterable[str]) -> dic
         keys = ("task_mean", "measured", "suite_score", "mean", *["raw_mean"] * shows_raw(name))
         cells |= {f"{prefix}.{key}": getattr(metric, key) for key in keys}
         cells |= ends(f"{prefix}.bounds", metric.bounds) | ends(f"{prefix}.interval", metric.interval)
+        cells |= {f"{prefix}.{key}": value for key, value in (metric.columns or {}).items()}
+    if row.ungated_score is not None:
+        cells["ungated_score"] = row.ungated_score
     return cells
 
 

@@ -1,316 +1,262 @@
-"""The leaderboard's types, and ranking stored models into one."""
+"""The one ranking. The terminal, the leaderboard, the report, the audit and the figures only draw it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cache
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Struct
 
+from worldatlas_eval.core.arrays import Floats
 from worldatlas_eval.core.durations import USUAL_DURATION
 from worldatlas_eval.core.numbers import mean
-from worldatlas_eval.core.records import FORMAT, MetricSummary
-from worldatlas_eval.core.registry import full_name
+from worldatlas_eval.core.records import FORMAT
+from worldatlas_eval.core.registry import full_name, shows_raw
+from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.core.words import count, some
 from worldatlas_eval.results import uncertainty
 from worldatlas_eval.results.aggregate import ScoreTable, split_tables
-from worldatlas_eval.results.divisions import Division, LeftOut, Twins, divide
+from worldatlas_eval.results.board import (
+    Change,
+    Comparison,
+    Group,
+    Interval,
+    Leaderboard,
+    RankedMetric,
+    RankedModel,
+    Standing,
+)
+from worldatlas_eval.results.divisions import Division, divide
+from worldatlas_eval.results.leads import lead_of
 from worldatlas_eval.results.store import StoredModel
 
 BREAKDOWNS = ("loop", "style", "environment", "scene")
-Interval: TypeAlias = Annotated[
-    tuple[float, float] | None, Meta(description="95% bootstrap interval; null with fewer than two samples.")
-]
+# Bounds are rounded to this many digits, or the order of a sum would part equal models.
+TIE_DIGITS = 12
 
 
-class RankedMetric(MetricSummary, frozen=True, kw_only=True):
-    interval: Interval
-
-
-class Group(Struct, frozen=True):
-    """The samples that share a loop, style, environment or scene."""
-
-    total: int
-    memory_score: float | None
-    memory_bounds: tuple[float, float]
-    gate_rate: float | None
-    task_means: dict[str, float | None]
-    measured: dict[str, int]
-
-
-class Comparison(Struct, frozen=True):
-    """A model against the next in rank, on the samples where both have a `score`."""
-
-    against: str
-    shared_samples: int
-    difference: float | None
-    interval: Interval
-    p_value: Annotated[float | None, Meta(description="Two-sided sign-flip permutation test.")]
-    different: Annotated[bool, Meta(description="The interval excludes 0, and p is under 0.05.")]
-    shared_clusters: Annotated[int | None, Meta(description="shared_samples, with a scene's seeds as one.")] = None
-
-
-class RankedModel(Struct, frozen=True, kw_only=True):
-    """`score` is what the table is ranked by: the memory score, or one metric's task mean."""
-
-    model: str
-    rank: Annotated[int, Meta(description="By the lower of score_bounds. Equal bounds share a rank.")]
-    score: float | None = None
-    score_bounds: tuple[float, float] = (0.0, 1.0)
-    score_interval: Interval = None
-    memory_score: Annotated[float | None, Meta(description="Mean of the headline metrics' task means.")]
-    memory_bounds: tuple[float, float]
-    memory_interval: Interval
-    suite_score: Annotated[float | None, Meta(description="`score`, once the model is complete.")]
-    complete: bool
-    measured: Annotated[int, Meta(description="Samples whose task score is known for every metric in `score`.")]
-    total: int
-    gate_rate: float | None
-    metrics: dict[str, RankedMetric]
-    breakdowns: dict[str, dict[str, Group]]
-    versus_next: Comparison | None
-    verdicts: Annotated[dict[str, list[str]], Meta(description="The ids of the samples that got each verdict.")] = {}
-    clusters: Annotated[int | None, Meta(description="`measured`, with the seeds of one scene as one.")] = None
-
-
-class Standing(Struct, frozen=True):
-    """`memory_score` and its bound are those of what the table is ranked by."""
-
-    rank: int
-    lower_bound: float
-    memory_score: float | None
-    measured: int
-    total: int
-
-
-class Change(Struct, frozen=True):
-    """A model that moved since the previous leaderboard. One that is new or gone has a null side."""
-
-    model: str
-    provisional: bool
-    before: Standing | None
-    after: Standing | None
-
-
-class Ranking(NamedTuple):
-    """One table of a leaderboard."""
-
-    rows: list[RankedModel]
-    ceiling: RankedModel | None
-    ranked_by: str | None
-    provisional: bool
-    duration: str | None
-
-    @property
-    def all_rows(self) -> list[RankedModel]:
-        return [*self.rows, self.ceiling] if self.ceiling else self.rows
-
-
-class Leaderboard(Struct, frozen=True, kw_only=True):
-    """Models, best first."""
-
-    format: int
-    suite: str
-    total: Annotated[int, Meta(description="N: the manifest's samples, or those that most models have.")]
-    seed: int
-    resamples: int
-    ranked_by: Annotated[str | None, Meta(description="A metric, or null for the memory score.")] = None
-    provisional_ranked_by: str | None = None
-    models: list[RankedModel]
-    provisional: Annotated[
-        list[RankedModel], Meta(description="Models with samples that have no usable poses, ranked among themselves.")
-    ]
-    changes: Annotated[
-        list[Change] | None, Meta(description="What moved when the leaderboard last changed. Null for the first.")
-    ]
-    protocol: dict[str, Any]
-    duration: Annotated[str | None, Meta(description="The length of the samples that are ranked here.")] = None
-    ceiling: Annotated[RankedModel | None, Meta(description="The reference videos' own scores.")] = None
-    provisional_ceiling: RankedModel | None = None
-    left_out: list[LeftOut] = []
-    identical_videos: list[Twins] = []
-    notes: Annotated[list[str], Meta(description="What to know about the samples behind the ranking.")] = []
-    other_durations: "list[Leaderboard]" = []
-
-    @property
-    def rankings(self) -> list[Ranking]:
-        """The official one, then the provisional one, as far as they have rows."""
-        both = (
-            Ranking(self.models, self.ceiling, self.ranked_by, False, self.duration),
-            Ranking(self.provisional, self.provisional_ceiling, self.provisional_ranked_by, True, self.duration),
-        )
-        return [ranking for ranking in both if ranking.rows]
-
-    @property
-    def every_duration(self) -> "list[Leaderboard]":
-        return [self, *self.other_durations]
-
-
-def divisions_of(models: Sequence[StoredModel]) -> list[Division]:
+def divisions_of(models: Sequence[StoredModel], count_gone: bool = False) -> list[Division]:
+    """`count_gone` counts the scores of models whose videos are all gone."""
     return divide(
         {one.name: one.records for one in models},
         {one.name: one.summary.manifest_order for one in models},
         [one.name for one in models if one.summary.is_reference],
+        [one.name for one in models if one.summary.videos_gone and not count_gone],
+        all(one.summary.config.settings.get("refuse_short_videos") for one in models),
     )
 
 
-def model_tables(models: Sequence[StoredModel]) -> dict[str, ScoreTable]:
-    """Each model's records that count, under the first of its durations. It is provisional if it has no other."""
-    counted = {
-        name: records
-        for one in reversed(divisions_of(models))
-        for name, records in (one.records | one.references).items()
-    }
-    official, provisional = split_tables(models[0].suite, counted)
-    return provisional | official
+def tables_by_duration(models: Sequence[StoredModel]) -> dict[str, dict[str, ScoreTable]]:
+    """Each model's records that count. Its table is provisional if it has no other."""
+    found = {}
+    for division in divisions_of(models):
+        official, provisional = split_tables(models[0].suite, division, division.records | division.references)
+        found[division.duration] = provisional | official
+    return found
 
 
 def rank_models(
-    models: Sequence[StoredModel], seed: int = 0, previous: Leaderboard | None = None, rank_by: str | None = None
+    models: Sequence[StoredModel],
+    seed: int = 0,
+    previous: Leaderboard | None = None,
+    rank_by: str | None = None,
+    outline: bool = False,
 ) -> Leaderboard:
+    """An `outline` has the same ranks, and only what the shortest table shows: no intervals, tests or breakdowns."""
     stored_metrics = dict.fromkeys(metric for model in models for metric in model.records[0].metrics)
     rank_by = None if rank_by is None else full_name(rank_by, stored_metrics)
     earlier = {board.duration or USUAL_DURATION: board for board in previous.every_duration} if previous else {}
     first, *others = (
-        _with_changes(_rank_division(models, division, seed, rank_by), earlier.get(division.duration))
+        _with_changes(_Ranker(models, division, seed, outline).board(rank_by), earlier.get(division.duration))
         for division in divisions_of(models)
     )
     return msgspec.structs.replace(first, other_durations=others)
 
 
-def _rank_division(models: Sequence[StoredModel], division: Division, seed: int, rank_by: str | None) -> Leaderboard:
-    suite, groups = models[0].suite, _groups(division)
-    official, provisional = split_tables(suite, division.records)
-    provisional_by = rank_by
-    if suite.provisional and not rank_by:
-        usual = suite.provisional.ranked_by
-        provisional_by = usual if any(usual in table.metrics for table in provisional.values()) else None
-    notes = division.notes(suite) + [
-        f"{one.name}: the scores of {count(len(kept), 'sample')} are from files that are now away: {some(kept)}"
-        for one in models
-        if one.name in division.records and (kept := one.summary.carried_over)
-    ]
-    ceilings: dict[bool, RankedModel] = {}
-    for name, records in list(division.references.items())[-1:]:
-        for is_provisional, tables, by in ((False, official, rank_by), (True, provisional, provisional_by)):
-            if tables:
-                table = ScoreTable(suite, records, is_provisional, next(iter(tables.values())).metrics)
-                ceilings[is_provisional] = _ranked({name: table}, division, groups, seed, by)[0]
-    return Leaderboard(
-        format=FORMAT,
-        suite=suite.name,
-        total=len(division.expected) or sum(map(len, division.records.values())),
-        seed=seed,
-        resamples=uncertainty.RESAMPLES,
-        ranked_by=rank_by,
-        provisional_ranked_by=provisional_by,
-        models=_ranked(official, division, groups, seed, rank_by),
-        provisional=_ranked(provisional, division, groups, seed, provisional_by),
-        changes=None,
-        protocol={key: value for model in models for key, value in model.summary.protocol.items()},
-        duration=division.duration,
-        ceiling=ceilings.get(False),
-        provisional_ceiling=ceilings.get(True),
-        left_out=division.left_out,
-        identical_videos=division.twins,
-        notes=notes,
-    )
+def _default_metric(suite: Suite, tables: Sequence[ScoreTable]) -> str | None:
+    """What ranks unless the user says: None for the suite's score or, if no model has that, the foremost metric."""
+
+    def is_measured(metric: str) -> bool:
+        return any(table.has_scores(metric) for table in tables)
+
+    if suite.provisional and any(table.provisional for table in tables) and is_measured(suite.provisional.ranked_by):
+        return suite.provisional.ranked_by
+    if any(table.score(max(len(table.records), 1))[0] is not None for table in tables):
+        return None
+    gate = [suite.gate.metric] if suite.gate else []
+    others = [metric for table in tables for metric in table.metrics if metric not in gate]
+    return next(filter(is_measured, (*suite.leading[:1], *suite.headline, *suite.beside, *others, *gate)), None)
 
 
-def _with_changes(board: Leaderboard, previous: Leaderboard | None) -> Leaderboard:
-    # The first release's leaderboards, which have no duration, do not say what they were ranked by.
-    if previous and previous.duration and previous.ranked_by == board.ranked_by:
-        return msgspec.structs.replace(board, changes=_changes(previous, board) or previous.changes or [])
-    return board
+@dataclass(frozen=True)
+class _Ranker:
+    """Ranks one duration."""
 
+    models: Sequence[StoredModel]
+    division: Division
+    seed: int
+    outline: bool
 
-def _groups(division: Division) -> dict[str, dict[str, set[str]]]:
-    """The sample ids under each value of each breakdown. Every model gets the same groups."""
-    groups: dict[str, dict[str, set[str]]] = {}
-    for field in BREAKDOWNS:
-        records = (record for listed in reversed(division.records.values()) for record in listed)
-        labels = {record.sample_id: label for record in records if (label := getattr(record, field))}
-        members = defaultdict(set)
-        for sample_id, label in labels.items():
-            members[label].add(sample_id)
-        groups[field] = dict(sorted(members.items()))
-    return groups
+    @property
+    def suite(self) -> Suite:
+        return self.models[0].suite
 
-
-def _ranked(
-    tables: dict[str, ScoreTable],
-    division: Division,
-    groups: dict[str, dict[str, set[str]]],
-    seed: int,
-    ranked_by: str | None,
-) -> list[RankedModel]:
-    if not tables:
-        return []
-    counted = (ranked_by,) if ranked_by else next(iter(tables.values())).headline
-
-    @cache  # a table is usually ranked by its headline, and the bootstrap is its costly part
-    def summed_up(name: str, metrics: tuple[str, ...]) -> tuple[float | None, tuple[float, float], Interval]:
-        table = tables[name]
-        score, bounds = table.score(division.total(name), metrics)
-        return (
-            score,
-            bounds,
-            None
-            if score is None
-            else uncertainty.interval(table.columns(metrics), list(table.clusters.values()), seed),
+    def board(self, rank_by: str | None) -> Leaderboard:
+        suite, division = self.suite, self.division
+        official, provisional = split_tables(suite, division, division.records)
+        official_by = rank_by or _default_metric(suite, list(official.values()))
+        provisional_by = rank_by or _default_metric(suite, list(provisional.values()))
+        rows, provisional_rows = self._rows(official, official_by), self._rows(provisional, provisional_by)
+        totals = [row.total for row in rows or provisional_rows]
+        return Leaderboard(
+            format=FORMAT,
+            suite=suite.name,
+            total=totals[0] if division.expected else sum(map(len, division.records.values())),
+            seed=self.seed,
+            resamples=uncertainty.RESAMPLES,
+            ranked_by=official_by,
+            provisional_ranked_by=provisional_by,
+            ranked_by_default=not rank_by,
+            models=rows,
+            provisional=provisional_rows,
+            changes=None,
+            protocol={key: value for model in self.models for key, value in model.summary.protocol.items()},
+            duration=division.duration,
+            ceiling=self._ceiling(official, official_by),
+            provisional_ceiling=self._ceiling(provisional, provisional_by),
+            left_out=division.left_out,
+            untested={metric: sorted(samples) for metric, samples in division.untested.items()},
+            identical_videos=division.twins,
+            copies_of_reference=division.truths,
+            notes=division.notes(suite) + self._carried_over(),
         )
 
-    # Rounding keeps the order of a sum from parting equal models.
-    floors = {name: round(summed_up(name, tuple(counted))[1][0], 12) for name in tables}
-    order = sorted(tables, key=lambda name: (-floors[name], name))
-    per_sample = {name: table.per_sample(counted) for name, table in tables.items()}
-    metrics = list(dict.fromkeys(metric for table in tables.values() for metric in table.metrics))
-    ranked = []
-    for name, following in zip(order, [*order[1:], None], strict=False):
-        table, total = tables[name], division.total(name)
-        memory_score, memory_bounds, memory_interval = summed_up(name, tuple(table.headline))
-        score, bounds, interval = summed_up(name, tuple(counted))
-        complete = len(per_sample[name]) == total
-        ranked.append(
-            RankedModel(
-                model=name,
-                rank=1 + sum(floor > floors[name] for floor in floors.values()),
-                score=score,
-                score_bounds=bounds,
-                score_interval=interval,
-                memory_score=memory_score,
-                memory_bounds=memory_bounds,
-                memory_interval=memory_interval,
-                suite_score=score if complete else None,
-                complete=complete,
-                measured=len(per_sample[name]),
-                total=total,
-                gate_rate=table.gate_rate(),
-                metrics={
-                    metric: RankedMetric(
-                        **msgspec.structs.asdict(table.summary(metric, total)),
-                        interval=summed_up(name, (metric,))[2],
-                    )
-                    for metric in metrics
-                },
-                breakdowns={
-                    field: {label: _group(table, members) for label, members in by_label.items()}
-                    for field, by_label in groups.items()
-                },
-                versus_next=_compare(per_sample[name], per_sample[following], table.clusters, following, seed)
-                if following
-                else None,
-                verdicts=table.verdicts(),
-                clusters=len({table.clusters[sample] for sample in per_sample[name]}),
+    def _carried_over(self) -> list[str]:
+        return [
+            f"{one.name}: the scores of {count(len(kept), 'sample')} are from files that are now away: {some(kept)}"
+            for one in self.models
+            if one.name in self.division.records and (kept := one.summary.carried_over)
+        ]
+
+    def _ceiling(self, tables: Mapping[str, ScoreTable], ranked_by: str | None) -> RankedModel | None:
+        if not (tables and self.division.references):
+            return None
+        name, like = list(self.division.references)[-1], next(iter(tables.values()))
+        table = ScoreTable.of(self.suite, self.division, name, like.provisional, like.metrics)
+        return self._rows({name: table}, ranked_by)[0]
+
+    def _rows(self, tables: Mapping[str, ScoreTable], ranked_by: str | None) -> list[RankedModel]:
+        """Best first, by the lower bound of the score, in which whatever is unknown counts as 0."""
+        floors = {
+            name: round(table.score(self.division.total(name), [ranked_by] if ranked_by else ())[1][0], TIE_DIGITS)
+            for name, table in tables.items()
+        }
+        # Among equals, a model of which no sample counts goes last.
+        order = sorted(tables, key=lambda name: (-floors[name], not tables[name].records, name))
+        metrics = list(dict.fromkeys(metric for table in tables.values() for metric in table.metrics))
+        metrics = [name for name in metrics if not self.outline or name in (ranked_by, *self.suite.leading)]
+        rows = []
+        for name, following in zip(order, [*order[1:], None], strict=False):
+            rank = 1 + sum(floor > floors[name] for floor in floors.values())
+            versus_next = None
+            if following and not self.outline:
+                versus_next = self._compare(tables[name], tables[following], following, ranked_by)
+            rows.append(self._row(name, rank, tables[name], ranked_by, metrics, versus_next))
+        return rows
+
+    def _row(
+        self,
+        name: str,
+        rank: int,
+        table: ScoreTable,
+        ranked_by: str | None,
+        metrics: Sequence[str],
+        versus_next: Comparison | None,
+    ) -> RankedModel:
+        total, counted = self.division.total(name), (ranked_by,) if ranked_by else table.headline
+        (score, bounds), (own_score, own_bounds) = table.score(total, counted), table.score(total)
+        measured, tested = table.per_sample(counted), table.tested(total, counted)
+        summaries = {
+            metric: RankedMetric(
+                **msgspec.structs.asdict(table.summary(metric, total)),
+                interval=self._interval(table, table.matrix([metric])),
+                raw_interval=self._raw_interval(table, metric),
             )
+            for metric in metrics
+        }
+        return RankedModel(
+            model=name,
+            rank=rank,
+            score=score,
+            score_bounds=bounds,
+            score_interval=self._interval(table, table.matrix(counted)),
+            memory_score=own_score,
+            memory_bounds=own_bounds,
+            memory_interval=self._interval(table, table.matrix(table.headline)),
+            ungated_score=self._ungated_score(name, table),
+            suite_score=score if len(measured) == tested else None,
+            complete=len(measured) == tested,
+            measured=len(measured),
+            total=tested,
+            gate_rate=table.gate_rate(),
+            metrics=summaries,
+            breakdowns={
+                field: {label: _group(table, members) for label, members in by_label.items()}
+                for field, by_label in ({} if self.outline else self._groups).items()
+            },
+            versus_next=versus_next,
+            verdicts=table.verdicts(),
+            clusters=len({table.clusters[sample] for sample in measured}),
         )
-    return ranked
+
+    def _interval(self, table: ScoreTable, matrix: Floats) -> Interval:
+        return None if self.outline else uncertainty.interval(matrix, list(table.clusters.values()), self.seed)
+
+    def _raw_interval(self, table: ScoreTable, metric: str) -> Interval:
+        if not shows_raw(metric):
+            return None
+        return self._interval(table, np.array(table.raw_scores(metric), np.float64)[:, None])
+
+    def _ungated_score(self, name: str, table: ScoreTable) -> float | None:
+        """Over all that the model submitted, as those who publish it leave nothing out."""
+        ungated, settings = self.suite.ungated, self.models[0].summary.config.settings
+        if table.provisional or not (ungated and ungated.is_shown(settings)):
+            return None
+        return ScoreTable(self.suite, self.division.submitted.get(name, table.records)).ungated_score()
+
+    @cached_property
+    def _groups(self) -> dict[str, dict[str, set[str]]]:
+        """The sample ids under each value of each breakdown. Every model gets the same groups."""
+        groups: dict[str, dict[str, set[str]]] = {}
+        for field in BREAKDOWNS:
+            records = (record for listed in reversed(self.division.records.values()) for record in listed)
+            labels = {record.sample_id: label for record in records if (label := getattr(record, field))}
+            members = defaultdict(set)
+            for sample_id, label in labels.items():
+                members[label].add(sample_id)
+            groups[field] = dict(sorted(members.items()))
+        return groups
+
+    def _compare(self, table: ScoreTable, other: ScoreTable, against: str, ranked_by: str | None) -> Comparison:
+        counted, clusters = (ranked_by,) if ranked_by else table.headline, table.clusters | other.clusters
+        lead = tested = lead_of(table.per_sample(counted), other.per_sample(counted), clusters, self.seed)
+        if ranked_by and shows_raw(ranked_by):  # people quote the raw lead, so that is what is tested
+            tested = lead_of(table.raw_per_sample(ranked_by), other.raw_per_sample(ranked_by), clusters, self.seed)
+        return Comparison(
+            against=against,
+            shared_samples=len(lead.pairs),
+            difference=lead.difference,
+            interval=lead.interval,
+            p_value=tested.p_value,
+            different=tested.p_value is not None and uncertainty.is_significant(tested.p_value),
+            shared_clusters=lead.clusters,
+            raw_difference=None if tested is lead else tested.difference,
+        )
 
 
 def _group(whole: ScoreTable, members: set[str]) -> Group:
-    table = whole.subset(row for row, record in enumerate(whole.records) if record.sample_id in members)
+    table = whole.subset(members)
     columns = {metric: table.task_scores(metric) for metric in whole.metrics}
     return Group(
         len(members),
@@ -321,17 +267,11 @@ def _group(whole: ScoreTable, members: set[str]) -> Group:
     )
 
 
-def _compare(
-    scores: dict[str, float], others: dict[str, float], cluster_of: dict[str, str], against: str, seed: int
-) -> Comparison:
-    shared = sorted(scores.keys() & others.keys())
-    differences, clusters = np.array([scores[one] - others[one] for one in shared]), [cluster_of[one] for one in shared]
-    interval = uncertainty.interval(differences[:, None], clusters, seed)
-    sums = uncertainty.by_cluster(differences[:, None], clusters)[0][:, 0]
-    p_value = uncertainty.sign_flip_p_value(sums, seed) if interval else None
-    # With a handful of samples the bootstrap alone excludes 0 far too often.
-    different = bool(interval and p_value and p_value < 1 - uncertainty.CONFIDENCE and interval[0] * interval[1] > 0)
-    return Comparison(against, len(differences), mean(differences.tolist()), interval, p_value, different, len(sums))
+def _with_changes(board: Leaderboard, previous: Leaderboard | None) -> Leaderboard:
+    # The first release's leaderboards, which have no duration, do not say what they were ranked by.
+    if previous and previous.duration and previous.asked_for == board.asked_for:
+        return msgspec.structs.replace(board, changes=_changes(previous, board) or previous.changes or [])
+    return board
 
 
 def _changes(previous: Leaderboard, board: Leaderboard) -> list[Change]:

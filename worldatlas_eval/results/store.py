@@ -1,5 +1,6 @@
 """Reading what `score` stored."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,14 +108,23 @@ def read_stored(folder: Path) -> StoredModel:
     return StoredModel(folder.name, summary, records)
 
 
+def model_folders(out: Path) -> list[Path]:
+    return sorted(path.parent for path in out.glob(f"*/{SCORES_FILE}"))
+
+
 def read_models(out: Path) -> list[StoredModel]:
     """Every model in OUT, by name. Raises UsageError unless they were scored under one protocol."""
-    folders = sorted(path.parent for path in out.glob(f"*/{SCORES_FILE}"))
+    folders = model_folders(out)
     if not folders and (out / SCORES_FILE).exists():
         raise UsageError(f"{out} holds one model's scores. Name the folder above it, {out.parent}.")
     if not folders:
         raise UsageError(f"No scores in {out}. Run `wa-eval score RESULTS --out {out}` first.")
     models = [read_stored(folder) for folder in folders]
+    require_comparable(out, models)
+    return models
+
+
+def require_comparable(out: Path, models: Sequence[StoredModel]) -> None:
     if len(suites := sorted({model.summary.suite for model in models})) > 1:
         raise UsageError(f"{out} holds scores of the suites {' and '.join(suites)}. Give each suite its own --out.")
     first_seen: dict[str, StoredModel] = {}
@@ -139,4 +149,3 @@ def read_models(out: Path) -> list[StoredModel]:
             + "\n".join(differences.values())
             + "\nScore them all with one config, give each config its own --out, or delete an old model's folder."
         )
-    return models

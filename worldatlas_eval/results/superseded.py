@@ -1,7 +1,7 @@
 """Keeping a copy of what a command is about to replace, wherever replacing it would lose something."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Raw
 
 from worldatlas_eval.core.errors import NOTHING_TO_MEASURE, UsageError
-from worldatlas_eval.core.outdir import SCORES_FILE, SUMMARY_FILE, SUPERSEDED_FOLDER, OutDir, holds, short_hash
-from worldatlas_eval.core.records import FORMAT, MetricResult, Record, Summary
+from worldatlas_eval.core.outdir import SCORES_FILE, SUMMARY_FILE, SUPERSEDED_FOLDER, OutDir, short_hash
+from worldatlas_eval.core.records import FORMAT, MetricResult, Record
 from worldatlas_eval.results import store
 
 _log = logging.getLogger(__name__)
@@ -53,31 +53,16 @@ def replace_documents(out: OutDir, files: Mapping[Path, bytes], foreign: Sequenc
     out.write(files)
 
 
-def replace_scores(
-    out: OutDir, model: str, results_folder: Path, records: Sequence[Record[Raw]], summary: bytes
-) -> list[str]:
-    """Writes a model's two files, and says what had to be kept of the earlier ones."""
+def keep_what_is_lost(out: OutDir, model: str, results_folder: Path, records: Sequence[Record[Raw]]) -> list[str]:
+    """Before a model's two files are replaced by these records. Says what had to be kept."""
     folder = out.path / model
-    files = {folder / SCORES_FILE: msgspec.json.Encoder().encode_lines(records), folder / SUMMARY_FILE: summary}
-    notices = []
-    if not all(holds(path, content) for path, content in files.items()):
-        try:
-            count = _count_lost(store.read_stored(folder), results_folder, records)
-            loss = f"{count} earlier scores are not among the new ones" if count else None
-        except UsageError:
-            loss = "the earlier files cannot be read as scores"
-        if loss and (kept := _keep(out, list(files))):
-            notices.append(f"{model}: {loss}. They are kept in {kept}.")
-    out.write(files)
-    return notices
-
-
-def left_behind(out: OutDir, others: Mapping[str, Summary], folders: Iterable[Path]) -> Iterator[str]:
-    """Notices of the other models in OUT that came from beside these folders, and are no longer there."""
-    parents = {folder.parent for folder in folders}
-    for name, summary in others.items():
-        if (source := Path(summary.results_folder)).parent in parents and not source.exists():
-            yield f"{source} is gone, but its scores are still ranked. To drop them, delete {out.path / name}."
+    try:
+        count = _count_lost(store.read_stored(folder), results_folder, records)
+        loss = f"{count} earlier scores are not among the new ones" if count else None
+    except UsageError:
+        loss = "the earlier files cannot be read as scores"
+    kept = loss and _keep(out, [folder / SCORES_FILE, folder / SUMMARY_FILE])
+    return [f"{model}: {loss}. They are kept in {kept}."] if kept else []
 
 
 def _keep(out: OutDir, paths: Sequence[Path]) -> Path | None:

@@ -1,19 +1,22 @@
 """The leaderboard as tables of text, for the terminal and for Markdown."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from worldatlas_eval.core.numbers import BLANK, number, percent, span
 from worldatlas_eval.core.records import MetricSummary
-from worldatlas_eval.core.registry import all_metrics, shows_raw, suite_named, title_of, uses_poses
+from worldatlas_eval.core.registry import all_metrics, lower_is_better, shows_raw, suite_named, title_of, uses_poses
 from worldatlas_eval.core.suite import Suite
 from worldatlas_eval.core.words import count
-from worldatlas_eval.results.ranking import Change, Comparison, Leaderboard, RankedModel, Ranking
+from worldatlas_eval.results.board import Change, Comparison, Leaderboard, RankedModel, Ranking
+from worldatlas_eval.results.columns import headings_of
 from worldatlas_eval.results.uncertainty import FEWEST_TO_TELL
 
 MetricsByModel: TypeAlias = Mapping[str, Mapping[str, MetricSummary]]
 Cell: TypeAlias = Callable[[str, MetricSummary], str]
+Column: TypeAlias = tuple[str, list[str]]  # a heading, and its cells
+UNGATED = "Ungated mean"
 INCOMPLETE = "* Some samples are unmeasured. The rank counts them as 0, and the score shown leaves them out."
 CEILING = "The ceiling is what the reference videos score themselves."
 
@@ -42,32 +45,47 @@ def against_next(row: RankedModel, ranked_by: str | None) -> str | None:
         return None
     if found.difference is None:
         return f"{row.model} and {found.against} have a score on no sample in common."
-    leader, other = (row.model, found.against) if found.difference >= 0 else (found.against, row.model)
+    ahead_by = found.difference
+    if ranked_by and found.raw_difference is not None:
+        ahead_by = -found.raw_difference if lower_is_better(ranked_by) else found.raw_difference
+    if not (size := abs(ahead_by)):
+        return f"{row.model} and {found.against} are level."
+    leader, other = (row.model, found.against) if ahead_by > 0 else (found.against, row.model)
     clusters = found.shared_clusters or found.shared_samples
     samples = count(clusters, "scene" if clusters < found.shared_samples else "sample")
-    if not (size := abs(in_shown_unit(found.difference, ranked_by) - in_shown_unit(0, ranked_by))):
-        return f"{row.model} and {found.against} are level."
     lead = f"{leader} leads {other} by {size:.2f}" if size >= 0.02 else f"{leader} leads {other} by {size:.2g}"
     if differs(found) is None:
         ending = f", but {samples} {'is' if clusters == 1 else 'are'} too few to tell; {FEWEST_TO_TELL} are needed."
     else:
         ending = f" over {samples}, " + ("which is more than chance." if found.different else "which may be chance.")
-    return (
-        lead
-        + ending
-        + (f" {row.model} ranks higher only because more of it was measured." if found.difference < 0 else "")
-    )
+    if found.difference < 0:
+        ending += f" {row.model} ranks higher only because more of it was measured."
+    elif ahead_by < 0:
+        ending += f" {row.model} ranks no lower only because of how the scores are normalized."
+    return lead + ending
 
 
-def in_shown_unit(score: float, ranked_by: str | None) -> float:
-    """From a normalized score to what tables show, such as decibels."""
-    rule = all_metrics()[ranked_by].normalization if ranked_by and shows_raw(ranked_by) else None
-    return rule.raw_of(score) if rule else score
+class Beside(NamedTuple):
+    """A number from a metric's details, whose mean is shown beside its score."""
+
+    metric: str
+    key: str
+    heading: str
+
+    def mean_in(self, metrics: Mapping[str, MetricSummary]) -> float | None:
+        return (metrics[self.metric].columns or {}).get(self.key) if self.metric in metrics else None
 
 
-def shown_interval(row: RankedModel) -> tuple[float, float] | None:
-    """A bootstrap of a handful of samples is far too narrow to show."""
-    return row.score_interval if (row.clusters or row.measured) >= FEWEST_TO_TELL else None
+def columns_beside(metric: str | None, models: MetricsByModel) -> list[Beside]:
+    """Those of the metric's columns that some model has."""
+    every = [Beside(metric, key, heading) for key, heading in headings_of(metric).items()] if metric else []
+    return [column for column in every if any(column.mean_in(row) is not None for row in models.values())]
+
+
+def leading_metrics(suite: Suite, ranking: Ranking) -> list[str]:
+    """Those that a ranking shows after the score that it is ranked by."""
+    measured = measured_metrics({row.model: row.metrics for row in ranking.rows})
+    return [name for name in suite.leading if name != ranking.ranked_by and name in measured]
 
 
 def ranked_title(suite: Suite, ranked_by: str | None) -> str:
@@ -98,13 +116,26 @@ def _column(name: str) -> str:
 def _by_model(title: str, models: MetricsByModel, names: Iterable[str], cell: Cell, note: str) -> Iterator[TextTable]:
     measured = measured_metrics(models)
     if shown := [name for name in names if name in measured]:
-        rows = [
-            [model, *(cell(name, row[name]) if name in row else BLANK for name in shown)]
-            for model, row in models.items()
-        ]
-        columns = list(map(_column, shown))
-        note += " (exp.) is experimental." if any(column.endswith("(exp.)") for column in columns) else ""
-        yield TextTable(title, ["Model", *columns], rows, note.strip())
+        columns = [("Model", list(models))]
+        for name in shown:
+            columns.append(
+                (_column(name), [cell(name, row[name]) if name in row else BLANK for row in models.values()])
+            )
+            columns += _beside(name, models)
+        note += " (exp.) is experimental." if any(heading.endswith("(exp.)") for heading, _ in columns) else ""
+        yield _table(title, columns, note.strip())
+
+
+def _beside(metric: str | None, models: MetricsByModel) -> list[Column]:
+    return [
+        (column.heading, [number(column.mean_in(row)) for row in models.values()])
+        for column in columns_beside(metric, models)
+    ]
+
+
+def _table(title: str, columns: Sequence[Column], note: str) -> TextTable:
+    headings, cells = zip(*columns, strict=True)
+    return TextTable(title, list(headings), [list(row) for row in zip(*cells, strict=True)], note)
 
 
 def means(suite: Suite, models: MetricsByModel, prefix: str = "") -> Iterator[TextTable]:
@@ -122,37 +153,52 @@ def means(suite: Suite, models: MetricsByModel, prefix: str = "") -> Iterator[Te
     yield from _by_model(f"{prefix}other means".capitalize(), models, rest, plain, note)
 
 
-def _ranking(suite: Suite, ranking: Ranking) -> TextTable:
+def _ranking(title: str, suite: Suite, ranking: Ranking, short: bool = False) -> TextTable:
     rows, ranked_by, ceiling = ranking.all_rows, ranking.ranked_by, ranking.ceiling
-    measured = measured_metrics({row.model: row.metrics for row in ranking.rows})
+    models, columns = {row.model: row.metrics for row in rows}, list[Column]()
+    notes = [suite.provisional.note] if ranking.provisional and suite.provisional and not short else []
 
-    def mean_of(name: str) -> Callable[[RankedModel], str]:
-        return lambda row: number(shown_task_mean(name, row.metrics[name]))
+    def add(heading: str, cell: Callable[[RankedModel], str]) -> None:
+        columns.append((heading, [cell(row) for row in rows]))
 
-    def score(row: RankedModel) -> str:
-        return mean_of(ranked_by)(row) if ranked_by and shows_raw(ranked_by) else number(row.score)
-
-    columns: dict[str, Callable[[RankedModel], str]] = {
-        "Rank": lambda row: "ceiling" if row is ceiling else str(row.rank),
-        "Model": lambda row: row.model,
-        ranked_title(suite, ranked_by): lambda row: score(row) + "*" * (not row.complete),
-    }
-    if any(map(shown_interval, rows)) and not (ranked_by and shows_raw(ranked_by)):
-        columns["95% interval"] = lambda row: span(shown_interval(row))
-    columns["Samples"] = lambda row: f"{row.measured}/{row.total}"
-    notes = [suite.provisional.note] if ranking.provisional and suite.provisional else []
+    add("Rank", lambda row: "ceiling" if row is ceiling else str(row.rank))
+    add("Model", lambda row: row.model)
+    add(ranked_title(suite, ranked_by), lambda row: number(ranking.shown_score(row)) + "*" * (not row.complete))
+    if ranking.shown_intervals:
+        add("95% interval", lambda row: span(ranking.shown_interval(row)))
+    if not short:
+        add("Samples", lambda row: f"{row.measured}/{row.total}")
     if not all(row.complete for row in rows):
-        columns["If all were measured"] = lambda row: span(row.score_bounds)
         notes.append(INCOMPLETE)
-    columns |= {title_of(name): mean_of(name) for name in suite.leading if name != ranked_by and name in measured}
-    if suite.gate and any(row.gate_rate is not None for row in rows):
-        columns.setdefault(title_of(suite.gate.metric), lambda row: percent(row.gate_rate))
+        if not short:
+            add("If all were measured", lambda row: span(row.score_bounds))
+    if suite.ungated and any(row.ungated_score is not None for row in rows):
+        add(UNGATED, lambda row: number(row.ungated_score))
+        notes.append(suite.ungated.note)
+    leading = leading_metrics(suite, ranking)
+    for name in leading:
+        columns.append((title_of(name), [number(shown_task_mean(name, row.metrics[name])) for row in rows]))
+    columns += [column for metric in (ranked_by, *leading) for column in _beside(metric, models)]
+    if not short and suite.gate and suite.gate.metric != ranked_by and any(row.gate_rate is not None for row in rows):
+        add(title_of(suite.gate.metric), lambda row: percent(row.gate_rate))
     if any(row.verdicts for row in rows):
-        columns["What happened"] = lambda row: what_happened({word: len(ids) for word, ids in row.verdicts.items()})
+        add("What happened", lambda row: what_happened({word: len(ids) for word, ids in row.verdicts.items()}))
     notes += [CEILING] if ceiling else []
     notes += filter(None, (against_next(row, ranked_by) for row in ranking.rows))
-    cells = [[cell(row) for cell in columns.values()] for row in rows]
-    return TextTable("Provisional" if ranking.provisional else "Leaderboard", list(columns), cells, "\n".join(notes))
+    return _table(title, columns, "\n".join(notes))
+
+
+def short_tables(whole: Leaderboard) -> Iterator[TextTable]:
+    """Those with which `score` and `demo` end."""
+    return _for_each_duration(whole, _short_tables)
+
+
+def _short_tables(board: Leaderboard) -> Iterator[TextTable]:
+    for ranking in board.rankings:
+        if any(row.score is not None for row in ranking.rows):
+            kind = "Provisional ranking" if ranking.provisional and board.models else "Ranking"
+            title = f"{kind} on {count(max(row.total for row in ranking.rows), 'sample')}"
+            yield _ranking(title, suite_named(board.suite), ranking, short=True)
 
 
 def main_tables(whole: Leaderboard) -> Iterator[TextTable]:
@@ -188,7 +234,7 @@ def _for_each_duration(whole: Leaderboard, make: Callable[[Leaderboard], Iterato
 def _main_tables(board: Leaderboard) -> Iterator[TextTable]:
     suite = suite_named(board.suite)
     for ranking in board.rankings:
-        yield _ranking(suite, ranking)
+        yield _ranking("Provisional" if ranking.provisional else "Leaderboard", suite, ranking)
         yield from means(
             suite, {row.model: row.metrics for row in ranking.all_rows}, "provisional " * ranking.provisional
         )
@@ -199,7 +245,7 @@ def _main_tables(board: Leaderboard) -> Iterator[TextTable]:
 
 def _breakdown_tables(board: Leaderboard) -> Iterator[TextTable]:
     for field, groups in board.models[0].breakdowns.items() if board.models else ():
-        if groups:
+        if groups and any(row.memory_score is not None for row in board.models):
             rows = [
                 [row.model, *(number(group.memory_score) for group in row.breakdowns[field].values())]
                 for row in board.models

@@ -76,6 +76,10 @@ def sign_flip_p_value(differences: Floats, seed: int) -> float:
     return as_far / len(signs) if len(signs) == 2 ** len(differences) else (as_far + 1) / (len(signs) + 1)
 
 
+def is_significant(p_value: float) -> bool:
+    return p_value < 1 - CONFIDENCE
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     """Corrected so that the chance of any false finding among them all is what one test's would be."""
     order, corrected = np.argsort(p_values), np.zeros(len(p_values))

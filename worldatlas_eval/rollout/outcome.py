@@ -26,6 +26,8 @@ class VideoFacts(Struct, frozen=True, array_like=True, gc=False):
     frames: int
     seconds: float
     opening: bytes  # the first frame, tiny and grey
+    sketch: bytes | None = None  # None if it hardly moves, or is damaged
+    is_reference: bool = False  # whether it has the pictures of its ground truth
 
 
 class Outcome(Struct, frozen=True, gc=False):
@@ -54,6 +56,8 @@ def facts_of(outcomes: Mapping[str, Outcome]) -> VideoFacts | None:
 def unless_short(outcomes: Mapping[str, Outcome], request: Request) -> Mapping[str, Outcome]:
     """The outcomes, or in their place the reason why the video is no rollout of its sample."""
     facts = facts_of(outcomes) if request.settings.refuse_short_videos else None
-    if facts and (reason := too_short(request.sample, request.files.video, facts.frames, facts.seconds)):
+    if facts and (
+        reason := too_short(request.sample, request.files.video, facts.frames, facts.seconds, whole_only=True)
+    ):
         return dict.fromkeys(outcomes, Outcome(None, "not_applicable", reason, video=facts))
     return outcomes

@@ -45,6 +45,8 @@ class Assembly:
             model=model,
             video_frames=facts.frames if facts else None,
             video_seconds=facts.seconds if facts else None,
+            video_sketch=facts.sketch if facts else None,
+            copies_reference=True if facts and facts.is_reference else None,
             config_fingerprint=self.keys.fingerprint,
             metrics={name: self._result(name, outcomes.get(name, absent)) for name in metrics},
         )
@@ -53,9 +55,9 @@ class Assembly:
     def summary(
         self, model: str, division: Division, metrics: Iterable[str], runtimes: set[tuple[str, str]], **provenance: Any
     ) -> Summary:
-        records, total = division.records_of(model) or [], division.total(model)
-        table = ScoreTable(self.suite, records, metrics=metrics)
-        memory_score, memory_bounds = table.score(total)
+        table, total = ScoreTable.of(self.suite, division, model, metrics=metrics), division.total(model)
+        estimated = ScoreTable.of(self.suite, division, model, True) if has_estimates(table.records) else None
+        score, bounds = table.score(total)
         return Summary(
             **_NO_FILES | provenance,
             format=FORMAT,
@@ -63,11 +65,11 @@ class Assembly:
             model=model,
             suite=self.suite.name,
             total=total,
-            memory_score=memory_score,
-            memory_bounds=memory_bounds,
+            memory_score=score,
+            memory_bounds=bounds,
             gate_rate=table.gate_rate(),
             metrics=table.summaries(total),
-            provisional=ScoreTable(self.suite, records, True).summaries(total) if has_estimates(records) else None,
+            provisional=estimated.summaries(total) if estimated else None,
             verdicts={verdict: len(samples) for verdict, samples in table.verdicts().items()},
             config=msgspec.convert(msgspec.to_builtins(self.config), StoredConfig),
             config_fingerprint=self.keys.fingerprint,

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from worldatlas_eval.core.errors import BROKEN_INPUT
-from worldatlas_eval.core.file_state import Stamp, stamp_of
 from worldatlas_eval.core.outdir import CacheFile, OutDir, short_hash
 from worldatlas_eval.core.records import Reason
 from worldatlas_eval.readers.guard import readers_fingerprint
@@ -39,20 +38,21 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
 class Cache:
     def __init__(self, out: OutDir, model: str) -> None:
         self._out, self._model = out, model
-        self._read: dict[str, tuple[Stamp | None, Entry | None]] = {}  # a run wants each entry twice
+
+    @staticmethod
+    def readers() -> str:
+        """The fingerprint of the code that reads files now."""
+        return readers_fingerprint()
 
     def file(self, sample_id: str) -> CacheFile:
         return CacheFile(self._out, f"rollouts/{self._model}/{short_hash(sample_id)}")
 
     def load(self, sample_id: str, files: RolloutFiles) -> Entry | None:
-        stamp = stamp_of((file := self.file(sample_id)).path)
-        if not (known := self._read.pop(sample_id, None)) or known[0] != stamp:
-            known = self._read[sample_id] = stamp, file.read(Entry)
-        entry = known[1]
+        entry = self.file(sample_id).read(Entry)
         if entry and (old := entry.identity.files).video != files.video:
             # Reasons that name the old folder do not follow a rollout that has moved.
             entry.forget(lambda reason: old.folder in reason.message)
-        if entry and entry.readers != readers_fingerprint():
+        if entry and entry.readers != self.readers():
             # A file that other code called broken may have met a bug that has since been mended.
             entry.forget(lambda reason: reason.code in BROKEN_INPUT)
         return entry
@@ -60,10 +60,8 @@ class Cache:
     def store(self, sample_id: str, identity: Identity, new: Mapping[str, Outcome], keys: Mapping[str, Key]) -> Entry:
         """Adds outcomes to those that are there, which another run may have just written."""
         with self._out.locked(f"{self._model}/cache"):
-            self._read.pop(sample_id, None)
             earlier = self.load(sample_id, identity.files)
-            del self._read[sample_id]
-            entry = Entry(identity, earlier.outcomes if earlier else {}, readers_fingerprint())
+            entry = Entry(identity, earlier.outcomes if earlier else {}, self.readers())
             for name, outcome in new.items():
                 key = identity.key(keys[name])
                 kept = {other: one for other, one in entry.outcomes.get(name, {}).items() if not one.transient}

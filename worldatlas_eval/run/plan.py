@@ -83,7 +83,7 @@ def find_work(results: Paths, inputs: Inputs, incumbents: Collection[str] = ()) 
     models = []
     for folder, vipe in zip(folders, vipe_folders, strict=True):
         finder = SidecarFinder(str(folder.path), places := msgspec.structs.replace(named, vipe_results=vipe))
-        rollouts = [matched(sample, folder, finder) for sample in _samples(suite, folder.name, rows, videos, inputs)]
+        rollouts = [matched(one, folder, finder) for one in _expected(suite, folder.name, rows, videos, inputs)]
         taken = {video for rollout in rollouts for video in videos_of(rollout.sample, folder)}
         every = (video for listed in folder.videos.values() for video in listed)
         strays = sorted(os.path.relpath(video, folder.path) for video in every if video not in taken)
@@ -140,17 +140,20 @@ def _model_folders(
     return found
 
 
-def _samples(
+def _expected(
     suite: Suite, name: str, rows: Sequence[Sample] | None, videos: Mapping[str, Sequence[Sample]], inputs: Inputs
-) -> Iterator[Sample]:
-    """`videos` are each model's, as the samples that their names tell."""
+) -> Iterator[Rollout]:
+    """A model's samples, with no files yet. `videos` are each model's, as the samples that their names tell."""
     pattern, found = inputs.pattern or "", sorted(videos[name], key=lambda one: one.sample_id)
     if rows and ("{seed}" in pattern or "{step}" in pattern):
-        rows = for_pattern(rows, [one for listed in videos.values() for one in listed], {one.step for one in found})
-    for sample in map(suite.complete_sample, rows or found):
+        expected = for_pattern(rows, found, videos.values())
+    else:
+        expected = list(map(Rollout, rows or found))
+    for rollout in expected:
+        sample = suite.complete_sample(rollout.sample)
         if inputs.loop and not (sample.loop or sample.camera_path):
             sample = suite.complete_sample(msgspec.structs.replace(sample, loop=inputs.loop))
-        yield sample
+        yield Rollout(sample, open_seed=rollout.open_seed and "{seed}" in pattern)
 
 
 def _notices(

@@ -2,26 +2,27 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from worldatlas_eval.core.records import Reason
 from worldatlas_eval.core.sample import SEED_IN_NAME, Sample, cluster_of, variant_name
 from worldatlas_eval.readers.folder import ModelFolder, comparable
 from worldatlas_eval.readers.sidecars import RolloutFiles, SidecarFinder
+from worldatlas_eval.results.seeds import agreed_seeds
 
 _STEP_AT_END = re.compile(r"_step(\d+)$")
 
 
-@dataclass(frozen=True)
-class Rollout:
+class Rollout(Struct, frozen=True):
     """A sample with its files, or with the reason why it has none."""
 
     sample: Sample
     files: RolloutFiles | None = None
     reason: Reason | None = None
+    open_seed: bool = False  # the manifest names its scene, and leaves the seed to the file's name
 
 
 def sample_named(stem: str, suite: str, has_step: bool) -> Sample:
@@ -37,24 +38,31 @@ def sample_named(stem: str, suite: str, has_step: bool) -> Sample:
     )
 
 
-def for_pattern(rows: Sequence[Sample], found: Sequence[Sample], steps: Collection[int | None]) -> list[Sample]:
-    """The manifest's rows for each step, and each seed that any model has of the scene, unless a row fixes those.
+def for_pattern(rows: Sequence[Sample], own: Sequence[Sample], models: Iterable[Sequence[Sample]]) -> list[Rollout]:
+    """The manifest's rows for each of a model's steps and seeds, unless a row fixes those. They have no files yet.
 
-    `found` are all the models' videos, as `sample_named` reads them.
+    `own` are the model's videos and `models` every model's, as `sample_named` reads them. A model is also expected to
+    have the seeds that the models agree on.
     """
-    seeds = defaultdict(set)
-    for video in found:
-        seeds[video.cluster_name].add(video.seed)
-    samples = []
+    agreed, seeds, steps = agreed_seeds(list(map(_seeds_of, models))), _seeds_of(own), {video.step for video in own}
+    rollouts = []
     for row in rows:
         names = (cluster_of(_STEP_AT_END.sub("", row.stem)), row.cluster_name)
-        name = next((name for name in names if name in seeds), names[0])
-        for seed in seeds.get(name, [None]) if row.seed is None else [row.seed]:
+        name = next((name for name in names if name in agreed), names[0])
+        for seed in agreed.get(name, {None}) | seeds[name] if row.seed is None else [row.seed]:
             sample_id = variant_name(row.sample_id, seed) if row.seed is None else row.sample_id
             for step in steps if row.step is None else [row.step]:
                 stem = variant_name(name, seed, None if None in steps else step)
-                samples.append(replace(row, sample_id=sample_id, prediction_stem=stem, seed=seed, step=step))
-    return sorted(samples, key=lambda sample: sample.sample_id)
+                sample = replace(row, sample_id=sample_id, prediction_stem=stem, seed=seed, step=step)
+                rollouts.append(Rollout(sample, open_seed=row.seed is None and not SEED_IN_NAME.search(row.sample_id)))
+    return sorted(rollouts, key=lambda rollout: rollout.sample.sample_id)
+
+
+def _seeds_of(videos: Sequence[Sample]) -> defaultdict[str, set[int | None]]:
+    seeds = defaultdict(set)
+    for video in videos:
+        seeds[video.cluster_name].add(video.seed)
+    return seeds
 
 
 def videos_of(sample: Sample, folder: ModelFolder) -> list[str]:
@@ -65,15 +73,15 @@ def videos_of(sample: Sample, folder: ModelFolder) -> list[str]:
     )
 
 
-def matched(sample: Sample, folder: ModelFolder, finder: SidecarFinder) -> Rollout:
-    videos = videos_of(sample, folder)
+def matched(expected: Rollout, folder: ModelFolder, finder: SidecarFinder) -> Rollout:
+    sample, videos = expected.sample, videos_of(expected.sample, folder)
     if len(videos) == 1:
-        return Rollout(sample, finder.files_of(videos[0], sample))
+        return replace(expected, files=finder.files_of(videos[0], sample))
     if videos:
         message = f"{len(videos)} videos for one sample: {' and '.join(videos)}. Keep one of them."
-        return Rollout(sample, reason=Reason("ambiguous_input", message))
+        return replace(expected, reason=Reason("ambiguous_input", message))
     message = f"No {sample.stem}.mp4, or other video of that name, in {folder.path}."
-    return Rollout(sample, reason=Reason("missing_video", message))
+    return replace(expected, reason=Reason("missing_video", message))
 
 
 def by_step(name: str, rollouts: Sequence[Rollout], always: bool) -> Mapping[str, list[Rollout]]:

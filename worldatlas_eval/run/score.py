@@ -12,12 +12,14 @@ from worldatlas_eval.core.errors import UsageError
 from worldatlas_eval.core.outdir import DEFAULT_OUT, SCORES_FILE, SUMMARY_FILE, OutDir, OutputError
 from worldatlas_eval.core.problems import Problem, any_failure, problems_of
 from worldatlas_eval.core.progress import Progress, reported
-from worldatlas_eval.core.records import Record, Summary
+from worldatlas_eval.core.records import Reason, Record, Summary
 from worldatlas_eval.core.registry import select_metrics, suite_named
 from worldatlas_eval.core.sample import DEFAULT_SUITE, dialect_spelling
-from worldatlas_eval.results.store import read_scores, readable_summaries
-from worldatlas_eval.results.superseded import left_behind, require_replaceable
-from worldatlas_eval.rollout.outcome import Outcome, Request, unless_short, unmeasured
+from worldatlas_eval.results.carry_over import Merged
+from worldatlas_eval.results.store import StoredModel, read_scores, readable_summaries
+from worldatlas_eval.results.superseded import require_replaceable
+from worldatlas_eval.results.vanished import left_behind, mark_vanished
+from worldatlas_eval.rollout.outcome import Outcome, Request, facts_of, unless_short
 from worldatlas_eval.run.assembly import Assembly
 from worldatlas_eval.run.cache import Cache
 from worldatlas_eval.run.cache_keys import CacheKeys
@@ -25,6 +27,7 @@ from worldatlas_eval.run.cluster import run_on_cluster
 from worldatlas_eval.run.jobs import Job, JobResult, run_job, use_networks
 from worldatlas_eval.run.plan import Inputs, Model, Paths, find_work
 from worldatlas_eval.run.pool import Pool, PoolOptions
+from worldatlas_eval.run.recap import Recaps
 from worldatlas_eval.run.samples import Rollout
 from worldatlas_eval.run.transposed import transposed_alerts
 from worldatlas_eval.run.write_results import ResultWriter
@@ -40,6 +43,7 @@ class ScoreRun:
     problems: list[Problem] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     alerts: list[str] = field(default_factory=list)  # a submission was passed over, or files that had scores are gone
+    scored: list[StoredModel] = field(default_factory=list, repr=False)  # with brief records, for the ranking
 
     @property
     def ok(self) -> bool:
@@ -119,49 +123,78 @@ def score(
         ),
         stored,
     )
-    models = work.models
-    folder = _prepared(out)
-    for path in (folder.path / one.name / name for one in models for name in (SUMMARY_FILE, SCORES_FILE)):
-        require_replaceable(path, suite)
-    keys = CacheKeys(resolved, precision, folder, suite)
+    models, folder = work.models, _prepared(out)
+    for name in dict.fromkeys([*(one.name for one in models), *stored]):
+        for file in (SUMMARY_FILE, SCORES_FILE):
+            require_replaceable(folder.path / name / file, suite)
+    assembly = Assembly(suite_named(suite), resolved, CacheKeys(resolved, precision, folder, suite))
+    recaps, findings = Recaps(folder, assembly, names), _Findings(names)
+    unchanged = {}
+    for one in models if cache and limit is None and not shard else ():
+        if recap := recaps.current(one):
+            unchanged[one.name] = recap, Merged(list(recap.brief_records()), runtimes=recap.runtimes)
+            findings.add_unchanged(one.name, unchanged[one.name][1].records, recap.openings)
 
-    chosen = [(one, rollout) for one in models for rollout in _first(one, limit)][share]
-    run = ScoreRun(folder.path, notices=work.notices, alerts=work.alerts)
-    outcomes: dict[tuple[str, str], Mapping[str, Outcome]] = {}
-    jobs, caches = [], {one.name: Cache(folder, one.name) for one in models}
-    for one, rollout in chosen:
-        assert rollout.files
-        request = Request(rollout.files, rollout.sample, resolved.settings, names)
-        job, outcomes[one.name, rollout.sample.sample_id] = _job(
-            one.name, request, folder, keys, caches[one.name] if cache else None
-        )
-        jobs += [job] if job else []
-
+    chosen = [(one.name, rollout) for one in models for rollout in _first(one, limit)][share]
+    run, jobs = ScoreRun(folder.path, notices=work.notices, alerts=work.alerts), []
+    for name, rollout in chosen:
+        if rollout.files and name not in unchanged:
+            request = Request(rollout.files, rollout.sample, resolved.settings, names)
+            job, outcomes = _job(name, request, folder, assembly.keys, Cache(folder, name) if cache else None)
+            findings.add(name, rollout.sample.sample_id, outcomes)
+            jobs += [job] if job else []
     with closing(_execute(jobs, options, scheduler, run.notices)) as finished:
         for job, result in reported(finished, len(jobs), progress):
             sample_id = job.request.sample.sample_id
-            entry = caches[job.model].store(sample_id, result.identity, result.outcomes, job.keys)
+            entry = Cache(folder, job.model).store(sample_id, result.identity, result.outcomes, job.keys)
             found = entry.current(result.identity, job.keys) | result.outcomes
-            outcomes[job.model, sample_id] = unless_short(found, job.request)
+            findings.add(job.model, sample_id, unless_short(found, job.request))
             run.computed += bool(result.outcomes)
     run.reused = len(chosen) - run.computed
 
     if not shard:
         others = {name: summary for name, summary in stored.items() if all(one.name != name for one in models)}
         order = None if manifest is None else 1 + max((one.manifest_order or 0 for one in others.values()), default=0)
-        writer = ResultWriter(folder, caches, Assembly(suite_named(suite), resolved, keys), names, order, cache)
-        run.every_duration = writer.write(models, run.notices, run.alerts)
-        for summary in run.every_duration:
-            run.summaries.setdefault(summary.model, summary)
-        run.notices += left_behind(folder, others, (one.folder for one in models))
+        written = ResultWriter(folder, assembly, recaps, names, order, cache).write(models, unchanged)
+        run.scored, run.every_duration = written.models, written.summaries
+        run.summaries = {one.name: one.summary for one in written.models}
+        vanished = mark_vanished(folder, others, {one.named_folder for one in models if not one.is_reference})
+        remaining = {name: summary for name, summary in others.items() if name not in vanished}
+        run.notices += [*written.notices, *left_behind(folder, remaining, [one.folder for one in models])]
+        run.alerts += [*written.alerts, *vanished.values()]
         for one in models:
-            for rollout in one.rollouts:
-                if rollout.reason:
-                    outcomes[one.name, rollout.sample.sample_id] = dict.fromkeys(names, unmeasured(rollout.reason))
-    run.alerts += [] if pattern or manifest or run.alerts else transposed_alerts(outcomes)
-    for key, by_metric in sorted(outcomes.items()):
-        run.problems += problems_of(*key, {name: by_metric[name].reason for name in names if name in by_metric})
+            findings.add_unmatched(one)
+    run.alerts += [] if pattern or manifest or run.alerts else transposed_alerts(findings.openings)
+    run.problems = [problem for key in sorted(findings.problems) for problem in findings.problems[key]]
     return run
+
+
+class _Findings:
+    """What a run keeps of each rollout's outcomes, by model and sample id. Their details would fill the memory."""
+
+    def __init__(self, metrics: Sequence[str]) -> None:
+        self._metrics = metrics
+        self.problems: dict[tuple[str, str], list[Problem]] = {}
+        self.openings: dict[tuple[str, str], bytes] = {}
+
+    def add(self, model: str, sample_id: str, outcomes: Mapping[str, Outcome]) -> None:
+        self._note(model, sample_id, {name: outcomes[name].reason for name in self._metrics if name in outcomes})
+        if facts := facts_of(outcomes):
+            self.openings[model, sample_id] = facts.opening
+
+    def add_unchanged(self, model: str, records: Iterable[Record[Any]], openings: Mapping[str, bytes]) -> None:
+        for record in records:
+            self._note(model, record.sample_id, {name: record.metrics[name].reason for name in self._metrics})
+        self.openings |= {(model, sample_id): opening for sample_id, opening in openings.items()}
+
+    def add_unmatched(self, model: Model) -> None:
+        """The samples that have no video, or several."""
+        for rollout in model.rollouts:
+            if rollout.reason:
+                self._note(model.name, rollout.sample.sample_id, dict.fromkeys(self._metrics, rollout.reason))
+
+    def _note(self, model: str, sample_id: str, reasons: Mapping[str, Reason | None]) -> None:
+        self.problems[model, sample_id] = list(problems_of(model, sample_id, reasons))
 
 
 def _parse_shard(shard: str | None) -> slice:

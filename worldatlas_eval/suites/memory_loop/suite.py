@@ -1,21 +1,32 @@
 """How the suite's samples become a model's score, and the words for it."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import msgspec
 from msgspec import Raw
 
 from worldatlas_eval.core.loops import completed
 from worldatlas_eval.core.records import Record
 from worldatlas_eval.core.registry import register
-from worldatlas_eval.core.suite import Gate, Provisional, Suite
+from worldatlas_eval.core.suite import Gate, Provisional, Suite, Ungated
 from worldatlas_eval.suites.memory_loop.curves import CURVES
 from worldatlas_eval.suites.memory_loop.film import shots
 from worldatlas_eval.suites.memory_loop.journey import PairSettings
 from worldatlas_eval.suites.memory_loop.panels import opening, pair_table, shown_pairs
 from worldatlas_eval.suites.memory_loop.sentences import sentence
 from worldatlas_eval.suites.memory_loop.verdicts import VERDICTS, verdict
+from worldatlas_eval.suites.named_lengths import named_seconds
 
 GATE = "memory_return_gate"
 HEADLINE = ("memory_revisit_fidelity", "memory_scene_f1", "memory_geometric_closure", "memory_rendering_recovery")
+_PAIR_METRICS = (
+    "memory_revisit_fidelity",
+    "memory_geometric_closure",
+    "memory_rendering_recovery",
+    "memory_half_life",
+    "memory_aligned_fidelity",
+)
 
 
 class _GateDetails(msgspec.Struct):
@@ -31,6 +42,11 @@ def _gate_passed(record: Record[Raw]) -> bool | None:
     return next((passed for passed in told if passed is not None), None)
 
 
+def _has_published_rules(settings: Mapping[str, Any]) -> bool:
+    """Told by two that `default` departs from, so that any config which extends `worldatlas` counts."""
+    return bool(settings.get("accept_jump_cuts", True)) and settings.get("closure_unmatched", "skip") == "skip"
+
+
 MEMORY_LOOP = register(
     Suite(
         name="memory_loop",
@@ -42,6 +58,7 @@ MEMORY_LOOP = register(
         "whose camera did not leave and come back.",
         settings=PairSettings,
         complete_sample=completed,
+        named_seconds=named_seconds,
         gate=Gate(
             metric=GATE,
             passed=_gate_passed,
@@ -57,11 +74,19 @@ MEMORY_LOOP = register(
             score_note="The mean of fidelity, closure and rendering, with estimated poses. It is 0 for a sample whose "
             "camera did not leave and come back.",
         ),
+        ungated=Ungated(
+            is_shown=_has_published_rules,
+            note="The ungated mean is what WorldAtlas's leaderboard code computes: the plain mean of the four metrics, "
+            "with no gate, over the samples that have them. Compare it with that leaderboard's Memory. The memory "
+            "score is made of gated task means, as WorldAtlas's page on scene F1 describes them, and standing still "
+            "cannot win it.",
+        ),
         verdict=verdict,
         verdicts=VERDICTS,
         reference="ceiling",
         idle_verdicts=("no revisit", "disobeyed"),
         shown_pairs=shown_pairs,
+        exported_pairs={"memory_recall": "revisits"} | dict.fromkeys(_PAIR_METRICS, "per_pair"),
         panel=pair_table,
         curves=CURVES,
         leading=("memory_recall", "camera_following"),

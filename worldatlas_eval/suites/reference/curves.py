@@ -11,7 +11,7 @@ from worldatlas_eval.core.sample_page import FILM, SamplePage
 from worldatlas_eval.core.suite import Curve
 from worldatlas_eval.panels.html import rendered
 from worldatlas_eval.panels.svg import Plot, Point
-from worldatlas_eval.suites.reference.film import filmed_metric, moments
+from worldatlas_eval.suites.reference.film import curves_in, filmed_metric, moments
 
 TIME_LABEL = "video time (s)"
 POINTS = 64
@@ -64,10 +64,6 @@ def opening(page: SamplePage) -> str:
 
 
 def sample_panel(page: SamplePage) -> str:
-    whole = {
-        name: found["curve"]
-        for name, found in page.details.items()
-        if "curve" in found and not name.endswith("_revisits")
-    }
+    whole = {name: curve for name, curve in curves_in(page.details).items() if not name.endswith("_revisits")}
     charts = {name: _plot(title_of(name), _Series(**curve).points(), 360, 220).svg() for name, curve in whole.items()}
     return rendered(_TEMPLATES / "curves.html", charts=charts) if charts else ""

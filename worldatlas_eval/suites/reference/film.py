@@ -18,9 +18,15 @@ from worldatlas_eval.rollout.frame_pass import SmallFrames
 SHOTS = 32
 
 
+def curves_in(details: Mapping[str, Details]) -> dict[str, Details]:
+    """By metric. A plug-in's `curve` may be anything, and is passed over unless it has the shape of ours."""
+    curves = {name: found.get("curve") for name, found in details.items()}
+    return {name: one for name, one in curves.items() if isinstance(one, dict) and one.keys() == {"seconds", "values"}}
+
+
 def filmed_metric(details: Mapping[str, Details]) -> str | None:
     """The one whose curve gives the film its moments and its captions."""
-    return next((name for name, found in details.items() if "curve" in found), None)
+    return next(iter(curves_in(details)), None)
 
 
 def moments(curve: Details) -> list[tuple[float, float]]:
