@@ -29,8 +29,8 @@ class Dino:
 
     def __call__(self, crops: Sequence[Image]) -> list[Floats]:
         # A product, where a convolution would be rounded to TF32 on a GPU.
-        pixels = functional.unfold(imagenet_normalized(as_pixels(crops, self._device)), PATCH, stride=PATCH)
-        patches = functional.linear(pixels.transpose(1, 2), self._patches[0].flatten(1), self._patches[1])
+        pixels = functional.pixel_unshuffle(imagenet_normalized(as_pixels(crops, self._device)).contiguous(), PATCH)
+        patches = functional.linear(pixels.flatten(2).transpose(1, 2), self._patches[0].flatten(1), self._patches[1])
         tokens = torch.cat([self._class_token.expand(len(crops), -1, -1), patches], dim=1) + self._positions
         for block in self._blocks:
             tokens = block(tokens, outputs=1 if block is self._blocks[-1] else tokens.shape[1])
@@ -99,5 +99,5 @@ def _attention(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) 
         return functional.scaled_dot_product_attention(queries, keys, values)
     # At 257 tokens, two plain products beat torch's fused CPU kernel. Softmax ignores the keys' mean, which
     # would use up most of a bfloat16 logit's precision.
-    keys = keys - keys.mean(dim=2, keepdim=True)
+    keys = (keys - keys.mean(dim=2, keepdim=True)).contiguous()  # the product would copy them transposed, slowly
     return (queries / math.sqrt(queries.shape[-1]) @ keys.transpose(2, 3)).softmax(-1) @ values
