@@ -8,6 +8,7 @@ import shutil
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
+from remembered import remember_opencv, remember_track_test
 from support import TINY
 
 from worldatlas_eval.core.errors import NotApplicable
@@ -21,6 +22,18 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _opencv_remembers():
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        remember_opencv(monkeypatch)
+        yield
+
+
+@pytest.fixture
+def track_test_remembers(monkeypatch):
+    remember_track_test(monkeypatch)
 
 
 @pytest.fixture(scope="session")

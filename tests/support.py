@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from fractions import Fraction
+from functools import cache
 
 import av
 import av.filter
@@ -31,7 +32,13 @@ COMMAND = [sys.executable, "-m", "worldatlas_eval"]
 
 
 def settings(config="default", **changes):
-    return dataclasses.replace(wa.load_config(config).settings, **changes)
+    loaded = _shipped(config) if config in ("default", "worldatlas") else wa.load_config(config)
+    return dataclasses.replace(loaded.settings, **changes)
+
+
+@cache
+def _shipped(config):
+    return wa.load_config(config)
 
 
 def outcomes(video, metrics=QUICK, *, config="default", resources=None, estimate_poses=False, sample=None, **changes):

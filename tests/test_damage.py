@@ -18,6 +18,7 @@ from worldatlas_eval.core import userfiles
 from worldatlas_eval.core.errors import TRANSIENT
 from worldatlas_eval.core.manifest import load_manifest
 
+pytestmark = pytest.mark.usefixtures("track_test_remembers")
 SMALL = {"width": 32, "height": 24, "frames": 13}
 # Most of a file's structure is at its ends.
 PLACES = st.one_of(st.integers(0, 200), st.integers(-200, -1), st.integers(0, 10**6))

@@ -43,6 +43,7 @@ from worldatlas_eval.suites.memory_loop.metrics import half_life
 from worldatlas_eval.synthetic import Rollout
 from worldatlas_eval.synthetic.behaviours import estimated_poses
 
+pytestmark = pytest.mark.usefixtures("track_test_remembers")
 # The reference scorer has none of these.
 AS_PUBLISHED = {"closure_max_rotation_degrees": 0, "closure_max_translation_ratio": 0, "half_life_confirmed": False}
 OFFICIAL = (GATE, FIDELITY, SCENE, CLOSURE, RENDERING, HALF_LIFE, CONSISTENCY)

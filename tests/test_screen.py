@@ -19,8 +19,10 @@ from support import (
 )
 
 import worldatlas_eval as wa
+from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.synthetic.flaws import overlaid
 
+pytestmark = pytest.mark.usefixtures("track_test_remembers")
 METRICS = (*QUICK, RECALL, ALIGNED, COVISIBLE)
 
 
@@ -31,8 +33,8 @@ def test_it_moves_no_score(rendered, behaviour, flaw):
     assert flawed == pytest.approx(clean, abs=0.04)
 
 
-def test_the_published_rules_give_it_credit_and_the_default_none(rendered, fp32):
-    options = {"resources": fp32, "max_scored_pairs": 4, "texture_model": None}
+def test_the_published_rules_give_it_credit_and_the_default_none(rendered, dino_weights):
+    options = {"resources": Resources("cpu"), "max_scored_pairs": 4, "texture_model": None}
     clean = one(rendered(behaviour="forgets"), FIDELITY, **options).raw
     for flaw in ({"overlays": True}, {"letterbox": 0.3}):
         video = rendered(behaviour="forgets", **flaw)

@@ -29,6 +29,7 @@ from worldatlas_eval.suites.memory_loop.journey import trace_journey
 from worldatlas_eval.synthetic import Rollout
 from worldatlas_eval.synthetic.behaviours import estimated_poses, true_poses
 
+pytestmark = pytest.mark.usefixtures("track_test_remembers")
 POSES, DEPTH, INTRINSICS = "poses_c2w.npy", "depth_metric.npy", "intrinsics.npy"
 WRONG = {
     "inverted": (POSES, np.linalg.inv, "world-to-camera"),

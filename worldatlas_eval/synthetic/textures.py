@@ -1,6 +1,6 @@
 """Surface textures: a tinted pattern with photographs hung on it."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import cv2
 import numpy as np
@@ -12,6 +12,8 @@ from worldatlas_eval.core.arrays import Floats, Image
 PHOTOS = ("astronaut", "coffee", "chelsea", "rocket", "immunohistochemistry", "camera", "coins")
 PATTERNS = ("brick", "grass", "gravel", "moon")
 PATTERN_METRES = 3.0
+# Rollouts share their rooms, and painting one takes as long as drawing 60 small frames. This many make four rooms.
+KEPT_TEXTURES = 360
 
 
 @cache
@@ -33,6 +35,11 @@ def smooth_noise(rng: np.random.Generator, metres: tuple[float, float], shape: t
 
 def paint(seed: int, metres: tuple[float, float], texels_per_metre: float) -> Image:
     """The texture of a surface `metres` wide and high. A seed looks the same at every resolution."""
+    return _painted(seed, metres, texels_per_metre).copy()
+
+
+@lru_cache(KEPT_TEXTURES)
+def _painted(seed: int, metres: tuple[float, float], texels_per_metre: float) -> Image:
     rng = np.random.default_rng(seed)
     width, height = (max(round(side * texels_per_metre), 4) for side in metres)
     tile_side = round(PATTERN_METRES * texels_per_metre)
