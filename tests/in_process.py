@@ -15,6 +15,8 @@ from worldatlas_eval.cli import main
 from worldatlas_eval.rollout.resources import Resources
 from worldatlas_eval.run.pool import Pool
 
+# A rollout that is just large enough to be scored.
+SMALL = {"width": 96, "height": 54, "frames": 21}
 _one_at_a_time = threading.Lock()
 
 
@@ -46,6 +48,7 @@ def command(*arguments):
     with (
         mock.patch.object(sys, "argv", ["wa-eval", *map(str, arguments)]),
         mock.patch("signal.signal"),
+        mock.patch("gc.set_threshold"),
         redirect_stdout(streams[0]),
         redirect_stderr(streams[1]),
         no_workers(),

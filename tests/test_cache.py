@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from in_process import without_workers  # noqa: F401
+from in_process import SMALL, without_workers  # noqa: F401
 from support import CONSISTENCY, FIDELITY, GATE, PROBE, QUICK, RENDERING, SCENE, STRICT, rewrite, sidecars
 
 import worldatlas_eval as wa
@@ -21,8 +21,6 @@ from worldatlas_eval.run.evaluate import evaluate
 from worldatlas_eval.run.pool import Pool
 
 pytestmark = pytest.mark.usefixtures("without_workers")
-
-SMALL = {"width": 96, "height": 54, "frames": 21}
 
 
 @pytest.fixture
@@ -298,7 +296,7 @@ def test_only_files_that_are_away_keep_their_scores(place, results, out):
         run = wa.score(results, out=out, metrics=[GATE, STRICT], **options)
         return run.records()[0].metrics[GATE].status, bool(run.alerts)
 
-    video = place()
+    video = place(width=160, height=90, frames=31)
     assert gate() == ("official", False)
     rewrite(sidecars(video) / "poses_c2w.npy", np.linalg.inv)
     assert gate() == ("not_applicable", False)

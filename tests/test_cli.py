@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from in_process import command
+from in_process import SMALL, command
 from support import CONSISTENCY, FIDELITY, GATE, HALF_LIFE, QUICK, SCENE, cli, lines, raw, sidecars
 
 import worldatlas_eval as wa
@@ -24,7 +24,7 @@ def imported_by(*arguments):
 
 
 def test_light_commands_import_nothing_heavy(place, results, out):
-    place()
+    place(**SMALL)
     assert not imported_by("--help") & {"numpy", "msgspec", "torch"}
     assert not imported_by("metrics") & {"scipy", "torch"}
     gate_only = imported_by("score", results, "--out", out, "--metrics", GATE)
@@ -56,19 +56,20 @@ def test_the_demo_ranks_its_planted_behaviours_and_names_its_report(tmp_path, di
 
 
 def test_scores_do_not_depend_on_workers_or_company(place, results, tmp_path, dino_weights):
-    place("model", "dolly_loop"), place("model", "yaw_loop_180")
-    (tmp_path / "few.yaml").write_text("settings: {max_scored_pairs: 3}")
+    place("model", "dolly_loop", frames=21), place("model", "yaw_loop_180", frames=21)
+    (tmp_path / "few.yaml").write_text("settings: {max_scored_pairs: 2}")
     options = {"config": tmp_path / "few.yaml"}
     together = wa.score(results, out=tmp_path / "a", workers=2, **options).records()
     alone = wa.score(results, out=tmp_path / "b", workers=1, limit=1, metrics=[*QUICK, FIDELITY], **options).records()
     assert alone[0].metrics == {name: together[0].metrics[name] for name in alone[0].metrics}
     assert {name: together[0].metrics[name].raw for name in QUICK} == raw(
-        Path(together[0].prediction_path), max_scored_pairs=3
+        Path(together[0].prediction_path), max_scored_pairs=2
     )
 
 
 def test_without_weights_only_their_metrics_go_and_one_message_says_how_to_get_them(place, results, out, tmp_path):
-    place("a"), place("b")
+    place("a")
+    place("b", **SMALL)
     done = cli("score", results, "--out", out, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")})
     assert done.returncode == 1
     assert done.stderr.count("--dino-weights") == 1
@@ -165,8 +166,7 @@ def test_an_empty_folder_shows_the_layout(tmp_path):
 
 
 def test_the_nightly_script(place, results, out, tmp_path):
-    small = {"width": 96, "height": 54, "frames": 21}
-    place("a", **small), place("b", "yaw_loop_180", "forgets", **small)
+    place("a", **SMALL), place("b", "yaw_loop_180", "forgets", **SMALL)
 
     def score():
         """The script's first step alone, which decides its exit status."""

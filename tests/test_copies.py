@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from in_process import no_workers
+from in_process import SMALL, no_workers
 from support import GATE, decode, encode
 
 import worldatlas_eval as wa
@@ -37,6 +37,12 @@ def test_a_video_saved_again_is_a_copy_and_a_like_one_is_not(rendered, results, 
     board = board_of(results, out)
     assert [(one.model, one.cause, one.samples) for one in board.left_out] == [("copier", "copy", ["a", "c"])]
     assert [one.samples for one in board.identical_videos] == [{"copier": ["a", "b", "c"]}]
+
+
+@pytest.mark.parametrize("behaviour", ["fades", "moves_objects", "repaints_objects"])
+def test_models_that_take_one_path_through_one_room_are_no_copies(rendered, behaviour):
+    videos = (rendered(behaviour=name, **SMALL) for name in ("perfect", behaviour))
+    assert likeness.originals([wa.analyze_memory_rollout(video).facts.sketch for video in videos]) == [0, 1]
 
 
 @pytest.mark.parametrize(

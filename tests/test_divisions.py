@@ -5,7 +5,7 @@ import json
 import shutil
 
 import pytest
-from in_process import command, without_workers  # noqa: F401
+from in_process import SMALL, command, without_workers  # noqa: F401
 from msgspec.structs import replace
 from planted import plant, plant_scores, record
 from support import GATE, SCENE, decode, encode
@@ -65,7 +65,7 @@ def test_the_latest_manifest_is_n_whatever_withdrawn_models_had(place, results, 
         wa.score(results, out=out, manifest=tmp_path / "m.jsonl", metrics=[GATE])
         return wa.leaderboard(out, rank_by=GATE)
 
-    place("stays"), place("goes", behaviour="frozen"), place("goes", seed=1)
+    place("stays", **SMALL), place("goes", behaviour="frozen", **SMALL), place("goes", seed=1, **SMALL)
     shutil.copytree(results / "goes", results / "goes-too")
     assert scored(0, 1).total == 2
     shutil.rmtree(results / "goes"), shutil.rmtree(results / "goes-too")
@@ -97,7 +97,7 @@ def test_each_duration_has_its_own_ranking(out, model, short):
 @pytest.mark.parametrize(("stem", "frames"), [("memory-yaw_loop_180-memory_pool_001", 31), ("memory-dolly_loop-x", 5)])
 def test_a_cut_is_no_sample(rendered, results, out, stem, frames):
     (results / "cut").mkdir(parents=True)
-    encode(results / "cut" / f"{stem}.mp4", decode(rendered())[:frames], fps=1)
+    encode(results / "cut" / f"{stem}.mp4", decode(rendered(width=96, height=54))[:frames], fps=1)
     assert wa.check(results, metrics="recall").problems[0].code == "short_video"
     (scored,) = wa.score(results, out=out, metrics="recall").records()
     assert scored.metrics["memory_recall"].reason.code == "short_video" and scored.video_frames == frames
@@ -146,7 +146,7 @@ def test_a_model_whose_videos_all_vanish_holds_no_rank_until_they_are_back(place
         run = wa.score(results, out=out, metrics=[GATE])
         return run.ok, [(row.model, row.score) for row in wa.leaderboard(out).models]
 
-    place("best"), place("worse", behaviour="frozen")
+    place("best", **SMALL), place("worse", behaviour="frozen", **SMALL)
     before, scores = refresh(), (out / "best" / "scores.jsonl").read_bytes()
     (results / "best").rename(tmp_path / "away")
     if folder_stays:
@@ -206,7 +206,7 @@ def test_the_reference_is_the_ceiling_of_every_duration_and_is_ranked_in_none(ou
 
 
 def test_a_model_with_nothing_measured_heads_no_ranking(rendered, results, out):
-    for name, content in (("bare", rendered().read_bytes()), ("junk", b"no video")):
+    for name, content in (("bare", rendered(**SMALL).read_bytes()), ("junk", b"no video")):
         (results / name).mkdir(parents=True)
         (results / name / "x.mp4").write_bytes(content)
     wa.score(results, out=out, metrics="recall")

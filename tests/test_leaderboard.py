@@ -10,7 +10,7 @@ import pytest
 import schemas
 from hypothesis import given
 from hypothesis import strategies as st
-from in_process import command, without_workers  # noqa: F401
+from in_process import SMALL, command, without_workers  # noqa: F401
 from planted import plant, plant_scores, record, result
 from scipy import stats
 from support import ALIGNED, FIDELITY, GATE, QUICK, RENDERING, SCENE, lines, rewrite, sidecars
@@ -194,18 +194,18 @@ def test_the_audit_goes_by_what_the_ranking_counts(out):
 
 
 def test_verify_notices_drift(place, results, out):
-    good, bad = place("good"), place("bad", "yaw_loop_180", "forgets")
+    good, bad = place("good", **SMALL), place("bad", "yaw_loop_180", "forgets", **SMALL)
     wa.score(results, out=out, metrics=[SCENE, RENDERING])
     assert wa.audit(out).cases[SCENE][0].higher.video_path == str(good)
     assert command("audit", out, "--verify").returncode == 0
-    rewrite(sidecars(good) / "depth_metric.npy", lambda depth: depth * np.linspace(1, 2, 61)[:, None, None])
+    rewrite(sidecars(good) / "depth_metric.npy", lambda depth: depth * np.linspace(1, 2, len(depth))[:, None, None])
     bad.write_bytes(bad.read_bytes() + bytes(8))
     done = command("audit", out, "--verify")
     assert done.returncode == 1 and "3 of 4 scores drifted" in done.stdout and "another checksum" in done.stdout
 
 
 def test_the_published_schemas_are_current_and_fit_the_files(place, results, out):
-    place("a"), place("b", "yaw_loop_180", "frozen"), place("b", "dolly_loop")
+    place("a", **SMALL), place("b", "yaw_loop_180", "frozen", **SMALL), place("b", "dolly_loop", **SMALL)
     wa.score(results, out=out, metrics=QUICK)
     wa.leaderboard(out), wa.leaderboard(out), wa.audit(out)
     files = {

@@ -91,6 +91,13 @@ def test_a_lead_is_in_decibels_whatever_the_normalization(out, normalize):
     assert 23.33 < low < ranking.shown_score(ranking.rows[0]) == pytest.approx(25.83) and 25.83 < high < 28.33
 
 
+def test_models_and_the_ceiling_may_have_been_scored_on_different_metrics(out):
+    plant(out, "a", [record(0, 0.5)]), plant(out, "b", [record(0, 0.6, **{RECALL: 0.7, FOLLOWING: 0.1})])
+    plant(out, "truth", [record(0, 0.9)], is_reference=True)
+    assert [row.model for row in wa.leaderboard(out, rank_by="recall").models] == ["b", "a"]
+    assert "ceiling" in wa.report(out).index.read_text()
+
+
 def test_the_leaderboard_and_compare_make_one_test(out):
     plant_scores(out, "a", [0.9, 0.5, 0.7, 0.8, 0.6, 0.4, 0.9]), plant_scores(out, "b", [0.5] * 7)
     ranked = wa.leaderboard(out).models[0].versus_next

@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 import numpy as np
 import pytest
-from in_process import no_workers, without_workers  # noqa: F401
+from in_process import SMALL, no_workers, without_workers  # noqa: F401
 from planted import plant_scores
 from support import ALIGNED, COVISIBLE, FIDELITY, GATE, QUICK, SCENE, sidecars
 
@@ -32,7 +32,7 @@ def scored(rendered, tmp_path_factory, dino_weights):
     ids = [TURN, "memory-dolly_loop-room_000", broken.stem]
     samples = [{"sample_id": name, "prompt_target": SHARP_PROMPT, "scene": "<b>hall</b>"} for name in ids]
     (root / "manifest.json").write_text(json.dumps({"samples": samples}))
-    (root / "few.yaml").write_text("settings: {max_scored_pairs: 3}")
+    (root / "few.yaml").write_text("settings: {max_scored_pairs: 2}")
     options = {"manifest": root / "manifest.json", "config": root / "few.yaml", "out": root / "out"}
     with no_workers():
         wa.score(root / "results", metrics=[*QUICK, FIDELITY, ALIGNED, COVISIBLE], **options)
@@ -93,7 +93,7 @@ def test_it_rebuilds_only_what_changed_and_drops_what_is_gone(copy):
 def test_pictures_are_for_the_extremes_unless_asked(place, results, out, monkeypatch):
     monkeypatch.setattr("worldatlas_eval.pages.gallery.EXTREMES", 1)
     for seed in range(3):
-        place(seed=seed, width=96, height=54, frames=21)
+        place(seed=seed, **SMALL)
     wa.score(results, out=out, metrics=[SCENE])
     for options, count in (
         ({"pictures": "none"}, 0),
@@ -109,11 +109,11 @@ def test_pictures_are_for_the_extremes_unless_asked(place, results, out, monkeyp
 
 
 def test_moved_or_changed_files_are_said_and_never_drawn(place, results, out):
-    moved, changed, deeper = (place(name) for name in ("moved", "changed", "deeper"))
+    moved, changed, deeper = (place(name, **SMALL) for name in ("moved", "changed", "deeper"))
     wa.score(results, out=out, metrics=QUICK)
     moved.unlink()
-    shutil.copy(place("other", "yaw_loop_180", "relit"), changed)
-    shutil.copy(sidecars(place("other", "yaw_loop_180", "forgets")) / "depth_metric.npy", sidecars(deeper))
+    shutil.copy(place("other", "yaw_loop_180", "relit", **SMALL), changed)
+    shutil.copy(sidecars(place("other", "yaw_loop_180", "forgets", **SMALL)) / "depth_metric.npy", sidecars(deeper))
     assert len(wa.report(out).notices) == 3
     for model, words in (
         ("moved", "has moved"),
@@ -154,7 +154,7 @@ def test_files_that_it_did_not_write_are_left_alone(out):
 
 @pytest.mark.parametrize("linked", ["video", "depth", "model"])
 def test_a_link_out_of_the_scored_folder_is_scored_but_drawn_only_on_request(place, results, out, tmp_path, linked):
-    video, private = place(), tmp_path / "private"
+    video, private = place(**SMALL), tmp_path / "private"
     link = {"video": video, "depth": sidecars(video) / "depth_metric.npy", "model": video.parent}[linked]
     private.mkdir()
     link.symlink_to(link.rename(private / link.name))
@@ -187,9 +187,8 @@ def test_the_folder_holds_only_what_the_last_command_allows_and_the_users_files(
     def owners(paths):
         return {path.relative_to(out / "report").parts[1].partition("-")[0] for path in paths}
 
-    small = {"width": 96, "height": 54, "frames": 21}
-    truth = place("truth", **small).parent.rename(tmp_path / "truth")
-    place("ours", "yaw_loop_180", "forgets", **small), place("leaves", "yaw_loop_180", "relit", **small)
+    truth = place("truth", **SMALL).parent.rename(tmp_path / "truth")
+    place("ours", "yaw_loop_180", "forgets", **SMALL), place("leaves", "yaw_loop_180", "relit", **SMALL)
     wa.score(results, out=out, metrics=[GATE, SCENE], reference=truth)
     assert owners(media()) == {"ours", "leaves"}
     assert owners(media(ground_truth=True)) == {"ours", "leaves", "truth"}
@@ -206,7 +205,7 @@ def test_the_folder_holds_only_what_the_last_command_allows_and_the_users_files(
 
 
 def test_the_folder_that_the_user_names_may_itself_be_a_link(place, results, out, tmp_path):
-    place()
+    place(**SMALL)
     (tmp_path / "shortcut").symlink_to(results)
     wa.score(tmp_path / "shortcut", out=out, metrics=QUICK)
     assert not wa.report(out).notices and list((out / "report").rglob("*-first.jpg"))

@@ -1,15 +1,13 @@
 """No command replaces a file that it cannot read as its own without keeping it."""
 
 import pytest
-from in_process import command, without_workers  # noqa: F401
+from in_process import SMALL, command, without_workers  # noqa: F401
 from planted import plant_scores
 from support import GATE
 
 import worldatlas_eval as wa
 
 pytestmark = pytest.mark.usefixtures("without_workers")
-
-SMALL = {"width": 96, "height": 54, "frames": 21}
 
 
 def kept(folder):

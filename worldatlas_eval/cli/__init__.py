@@ -1,5 +1,6 @@
 """The `wa-eval` command. Each command imports what it needs when it runs, so that help is instant."""
 
+import gc
 import signal
 import sys
 import traceback
@@ -7,8 +8,12 @@ import traceback
 from worldatlas_eval.cli.commands import app
 from worldatlas_eval.core.errors import WaEvalError
 
+# A command makes a million small objects and next to no cycles. At Python's 700, it keeps looking for them.
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     # Slurm and systemd stop a job with SIGTERM. Unwinding ends the workers and removes drafts.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

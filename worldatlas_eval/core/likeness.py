@@ -9,7 +9,7 @@ from worldatlas_eval.core.arrays import Ints
 # A sketch is this many frames from the first to the last, each as this many cells of grey.
 SKETCH_FRAMES, SKETCH_SIZE = 6, (16, 9)
 # In grey levels. Encoding again moves no cell farther than the first, and a frame's mean no farther than the second.
-SAME_CELL, SAME_MEAN = 6, 2.0
+SAME_CELL, SAME_MEAN = 6, 3.0
 # A video moves if some frame's cells are on average this far from its first frame's. Videos that move less look alike
 # merely because they start from one image.
 LEAST_MOVEMENT = 6.0

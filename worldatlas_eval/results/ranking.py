@@ -142,8 +142,8 @@ class _Ranker:
     def _ceiling(self, tables: Mapping[str, ScoreTable], ranked_by: str | None) -> RankedModel | None:
         if not (tables and self.division.references):
             return None
-        name, like = list(self.division.references)[-1], next(iter(tables.values()))
-        table = ScoreTable.of(self.suite, self.division, name, like.provisional, like.metrics)
+        name, provisional = list(self.division.references)[-1], next(iter(tables.values())).provisional
+        table = ScoreTable.of(self.suite, self.division, name, provisional, _metrics_of(tables, ranked_by))
         return self._rows({name: table}, ranked_by)[0]
 
     def _rows(self, tables: Mapping[str, ScoreTable], ranked_by: str | None) -> list[RankedModel]:
@@ -154,8 +154,9 @@ class _Ranker:
         }
         # Among equals, a model of which no sample counts goes last.
         order = sorted(tables, key=lambda name: (-floors[name], not tables[name].records, name))
-        metrics = list(dict.fromkeys(metric for table in tables.values() for metric in table.metrics))
-        metrics = [name for name in metrics if not self.outline or name in (ranked_by, *self.suite.leading)]
+        metrics = _metrics_of(tables, ranked_by)
+        if self.outline:
+            metrics = [name for name in metrics if name in (ranked_by, *self.suite.leading)]
         rows = []
         for name, following in zip(order, [*order[1:], None], strict=False):
             rank = 1 + sum(floor > floors[name] for floor in floors.values())
@@ -253,6 +254,12 @@ class _Ranker:
             shared_clusters=lead.clusters,
             raw_difference=None if tested is lead else tested.difference,
         )
+
+
+def _metrics_of(tables: Mapping[str, ScoreTable], ranked_by: str | None) -> list[str]:
+    """Every row lists them all, though models may have been scored on different ones."""
+    scored = (metric for table in tables.values() for metric in table.metrics)
+    return list(dict.fromkeys([*scored, *filter(None, [ranked_by])]))
 
 
 def _group(whole: ScoreTable, members: set[str]) -> Group:
