@@ -10,6 +10,7 @@ from functools import cache
 from unittest import mock
 
 import pytest
+from remembered import remember_track_test
 
 from worldatlas_eval.cli import main
 from worldatlas_eval.rollout.resources import Resources
@@ -32,7 +33,9 @@ def _call(pool, function, argument):
 
 @contextmanager
 def no_workers():
-    with mock.patch.object(Pool, "call", _call):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(Pool, "call", _call)
+        remember_track_test(monkeypatch)
         yield
 
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from in_process import SMALL, command
+from in_process import SMALL, command, no_workers
 from support import CONSISTENCY, FIDELITY, GATE, HALF_LIFE, QUICK, SCENE, cli, lines, raw, sidecars
 
 import worldatlas_eval as wa
@@ -42,8 +42,9 @@ def test_metrics_lists_the_registry():
     assert len(wa.all_metrics()) == 26 and all(name in listed for name in wa.all_metrics())
 
 
-def test_the_demo_ranks_its_planted_behaviours_and_names_its_report(tmp_path, dino_weights):
-    done = cli("demo", "--loops", "square_loop", "--behaviours", "forgets,perfect", cwd=tmp_path)
+def test_the_demo_ranks_its_planted_behaviours_and_names_its_report(tmp_path, dino_weights, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = command("demo", "--loops", "square_loop", "--behaviours", "forgets,perfect")
     assert done.returncode == 0
     scores = tmp_path / "wa-eval-demo" / "scores"
     assert done.stdout.splitlines()[-1].endswith(str(scores / "report" / "index.html"))
@@ -60,7 +61,10 @@ def test_scores_do_not_depend_on_workers_or_company(place, results, tmp_path, di
     (tmp_path / "few.yaml").write_text("settings: {max_scored_pairs: 2}")
     options = {"config": tmp_path / "few.yaml"}
     together = wa.score(results, out=tmp_path / "a", workers=2, **options).records()
-    alone = wa.score(results, out=tmp_path / "b", workers=1, limit=1, metrics=[*QUICK, FIDELITY], **options).records()
+    with no_workers():
+        alone = wa.score(
+            results, out=tmp_path / "b", workers=1, limit=1, metrics=[*QUICK, FIDELITY], **options
+        ).records()
     assert alone[0].metrics == {name: together[0].metrics[name] for name in alone[0].metrics}
     assert {name: together[0].metrics[name].raw for name in QUICK} == raw(
         Path(together[0].prediction_path), max_scored_pairs=2
@@ -179,6 +183,7 @@ def test_the_nightly_script(place, results, out, tmp_path):
         done = subprocess.run(script, capture_output=True, text=True, env=environment)
         return done.returncode, done.stdout + done.stderr
 
+    score()
     assert nightly() == (0, "")
     assert all((out / name).exists() for name in ("leaderboard.md", "audit.json", "report/index.html", "nightly.log"))
     wa.leaderboard(out, rank_by=GATE)
@@ -188,13 +193,16 @@ def test_the_nightly_script(place, results, out, tmp_path):
     away = tmp_path / "away"
     (results / "b" / "annotations_vipe").rename(away)
     shutil.copy(next((results / "a").glob("*.mp4")), results)
-    for run in (score, nightly):
-        code, printed = run()
+    for _ in range(2):
+        code, printed = score()
         assert code == 1 and "in no model's folder" in printed and "earlier scores are kept" in printed
+        wa.leaderboard(out, as_before=True)
         assert json.loads((out / "leaderboard.json").read_bytes())["models"] == json.loads(good)["models"]
     away.rename(results / "b" / "annotations_vipe")
     next(results.glob("*.mp4")).unlink()
     assert score()[0] == 0
     next((results / "b").glob("*.mp4")).write_bytes(b"broken")
-    assert nightly()[0] == 1 and (out / "leaderboard.json").read_bytes() != good
+    code, printed = nightly()
+    assert code == 1 and "cannot be read" in printed
+    assert json.loads((out / "leaderboard.json").read_bytes())["models"] != json.loads(good)["models"]
     assert json.loads((out / "leaderboard.json").read_bytes())["ranked_by"] == GATE
