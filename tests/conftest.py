@@ -3,7 +3,9 @@ import os
 # As in a worker. Two test processes that each spread their arithmetic over every core only hinder each other.
 os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 
+import compileall
 import shutil
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
@@ -22,6 +24,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Under PYTHONDONTWRITEBYTECODE, each of the tests' many child processes would compile the package anew."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        compileall.compile_dir(Path(__file__).parents[1] / "worldatlas_eval", quiet=2)
 
 
 @pytest.fixture(scope="session", autouse=True)
