@@ -51,7 +51,7 @@ def command(*arguments):
     with (
         mock.patch.object(sys, "argv", ["wa-eval", *map(str, arguments)]),
         mock.patch("signal.signal"),
-        mock.patch("gc.set_threshold"),
+        mock.patch("worldatlas_eval.cli.gc"),
         redirect_stdout(streams[0]),
         redirect_stderr(streams[1]),
         no_workers(),

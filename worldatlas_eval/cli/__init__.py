@@ -26,3 +26,5 @@ def main() -> None:
     except Exception:
         traceback.print_exc()
         sys.exit(2)  # Python's own 1 would say that the run had finished
+    finally:
+        gc.freeze()  # or Python searches every object several times as it ends

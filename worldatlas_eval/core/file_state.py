@@ -36,12 +36,11 @@ def sha256_of(path: str | Path) -> str:
 def stamp_of(path: str) -> Stamp | None:
     try:
         status = os.stat(path)
-        if stat.S_ISDIR(status.st_mode):
-            return _stamp_of_frames(path, status)
+        if stat.S_ISREG(status.st_mode):
+            return status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns
+        return _stamp_of_frames(path, status) if stat.S_ISDIR(status.st_mode) else None
     except (OSError, ValueError):
         return None
-    regular = stat.S_ISREG(status.st_mode)
-    return (status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns) if regular else None
 
 
 def _stamp_of_frames(folder: str, status: os.stat_result) -> Stamp | None:

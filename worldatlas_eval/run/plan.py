@@ -84,7 +84,7 @@ def find_work(results: Paths, inputs: Inputs, incumbents: Collection[str] = ()) 
     for folder, vipe in zip(folders, vipe_folders, strict=True):
         finder = SidecarFinder(str(folder.path), places := msgspec.structs.replace(named, vipe_results=vipe))
         rollouts = [matched(one, folder, finder) for one in _expected(suite, folder.name, rows, videos, inputs)]
-        taken = {video for rollout in rollouts for video in videos_of(rollout.sample, folder)}
+        taken = {video for rollout in rollouts for video in _claimed(rollout, folder)}
         every = (video for listed in folder.videos.values() for video in listed)
         strays = sorted(os.path.relpath(video, folder.path) for video in every if video not in taken)
         parts = by_step(folder.name, rollouts, has_step).items()
@@ -99,6 +99,10 @@ def find_work(results: Paths, inputs: Inputs, incumbents: Collection[str] = ()) 
     if reference:
         models += _with_reference(suite, reference, models, notices)
     return Work(models, notices, [alert for folder in found for alert in folder.alerts] + refusals)
+
+
+def _claimed(rollout: Rollout, folder: ModelFolder) -> list[str]:
+    return [rollout.files.video] if rollout.files else videos_of(rollout.sample, folder)
 
 
 def _has_video(rollout: Rollout) -> bool:
