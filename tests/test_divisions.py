@@ -151,6 +151,8 @@ def test_a_model_whose_videos_all_vanish_holds_no_rank_until_they_are_back(place
     (results / "best").rename(tmp_path / "away")
     if folder_stays:
         (results / "best").mkdir()
+    printed = command("score", results, "--out", out, "--metrics", GATE).stdout
+    assert "1 worse" in printed and "2 best" in printed
     assert refresh() == refresh() == (False, [("worse", 0), ("best", None)])
     assert (out / "best" / "scores.jsonl").read_bytes() == scores and wa.report(out).index.exists()
     (tmp_path / "away").rename(results / "best")

@@ -73,8 +73,11 @@ class ResultWriter:
                     (one for one in divisions if one.records_of(model.name) is not None),
                 )
                 summaries = [self._summary(model, own.merged, division) for division in entered]
-                written.notices += self._store(model, own, store.pretty_json(summaries[0]))
-                written.models.append(store.StoredModel(model.name, summaries[0], own.merged.records))
+                content = store.pretty_json(summaries[0])
+                written.notices += self._store(model, own, content)
+                # As it is read back, with lists for tuples, or its protocol would differ from a stored model's.
+                stored = msgspec.json.decode(content, type=Summary)
+                written.models.append(store.StoredModel(model.name, stored, own.merged.records))
                 written.summaries += summaries
                 written.alerts += own.merged.alerts(model.name)
         return written
