@@ -148,18 +148,20 @@ class _Ranker:
 
     def _rows(self, tables: Mapping[str, ScoreTable], ranked_by: str | None) -> list[RankedModel]:
         """Best first, by the lower bound of the score, in which whatever is unknown counts as 0."""
-        floors = {
-            name: round(table.score(self.division.total(name), [ranked_by] if ranked_by else ())[1][0], TIE_DIGITS)
-            for name, table in tables.items()
-        }
-        # Among equals, a model of which no sample counts goes last.
-        order = sorted(tables, key=lambda name: (-floors[name], not tables[name].records, name))
+
+        def merit(name: str) -> tuple[float, bool]:
+            """A model of which no sample counts is below one that scored 0."""
+            _, (floor, _) = tables[name].score(self.division.total(name), [ranked_by] if ranked_by else ())
+            return round(floor, TIE_DIGITS), bool(tables[name].records)
+
+        merits = {name: merit(name) for name in tables}
+        order = sorted(sorted(tables), key=merits.__getitem__, reverse=True)
         metrics = _metrics_of(tables, ranked_by)
         if self.outline:
             metrics = [name for name in metrics if name in (ranked_by, *self.suite.leading)]
         rows = []
         for name, following in zip(order, [*order[1:], None], strict=False):
-            rank = 1 + sum(floor > floors[name] for floor in floors.values())
+            rank = 1 + sum(other > merits[name] for other in merits.values())
             versus_next = None
             if following and not self.outline:
                 versus_next = self._compare(tables[name], tables[following], following, ranked_by)
