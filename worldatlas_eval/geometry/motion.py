@@ -10,6 +10,7 @@ import numpy as np
 from worldatlas_eval.core.arrays import Floats
 
 MIN_DEPTH = 1e-3
+TURN_STEPS = 8  # enough to lose a moving thing that holds a third of the points
 
 
 def rays_of(pixels: Floats, camera: Floats) -> Floats:
@@ -50,11 +51,14 @@ def fit_motion(
     motion = start.copy()
     for _ in range(steps):
         points = moved(rays, nearness, motion)
-        flat, derivative = projection(points)
-        residuals = seen[:, :2] - flat
+        inverse_z = 1 / np.maximum(points[:, 2], MIN_DEPTH)
+        x, y, near = points[:, 0] * inverse_z, points[:, 1] * inverse_z, nearness * inverse_z
+        residuals = seen[:, :2] - np.column_stack([x, y])
         errors = np.hypot(*residuals.T)
-        # A small motion (w, t) takes a point p to p + w x p + nearness * t.
-        jacobian = np.concatenate([np.cross(points[:, None], derivative), derivative * nearness[:, None, None]], axis=2)
+        # How (x, y) moves under a small motion (w, t), which takes a point p to p + w x p + nearness * t.
+        none = np.zeros(len(x))
+        by_motion = [[-x * y, 1 + x * x, -y, near, none, -near * x], [-1 - y * y, x * y, x, none, near, -near * y]]
+        jacobian = np.array(by_motion).transpose(2, 0, 1)
         weighted = (jacobian * robust_weights(errors, least_scale)[:, None, None]).reshape(-1, 6)
         step = np.linalg.solve(weighted.T @ jacobian.reshape(-1, 6) + 1e-9 * np.eye(6), weighted.T @ residuals.ravel())
         motion[:3] = turn(step[:3]) @ motion[:3]
@@ -62,3 +66,22 @@ def fit_motion(
         if np.abs(step).max() < least_scale / 100:
             break
     return motion, errors
+
+
+def fit_turns(rays: Floats, seen: Floats, least_scale: Floats) -> tuple[Floats, Floats]:
+    """For each of several sets of (N, 3) rays, the rotation that takes them to `seen`, and its median error.
+
+    It is Kabsch's closed form, reweighted as in `robust_weights`.
+    """
+    one, other = (side / np.linalg.norm(side, axis=2, keepdims=True) for side in (rays, seen))
+    weights = np.ones(rays.shape[:2])
+    for _ in range(TURN_STEPS):
+        left, _, right = np.linalg.svd((other * weights[..., None]).transpose(0, 2, 1) @ one)
+        left[:, :, 2] *= np.linalg.det(left @ right)[:, None]
+        rotations = left @ right
+        points = one @ rotations.transpose(0, 2, 1)
+        offsets = points[..., :2] / np.maximum(points[..., 2:], MIN_DEPTH) - seen[..., :2]
+        errors = np.sqrt(offsets[..., 0] ** 2 + offsets[..., 1] ** 2)
+        medians = np.sort(errors, axis=1)[:, errors.shape[1] // 2]
+        weights = 1 / (1 + (errors / np.maximum(medians, least_scale)[:, None]) ** 2)
+    return rotations, medians

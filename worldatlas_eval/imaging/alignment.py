@@ -245,7 +245,10 @@ def _changes_of_light(picture: Floats, target: Floats, weights: Floats) -> list[
 
     def quantiles(values: Floats, *shares: float) -> Floats:
         rows, chosen = values[::3, ::3].reshape(-1, 3), weights[::3, ::3].ravel()
-        return np.asarray(np.quantile(rows, shares, axis=0, weights=chosen, method="inverted_cdf"), np.float32)
+        order = np.argsort(rows, axis=0)
+        below = np.cumsum(chosen[order], axis=0, dtype=np.float64)
+        places = (below[..., None] < below[-1, :, None] * shares).sum(axis=0).T
+        return np.asarray(np.take_along_axis(np.take_along_axis(rows, order, 0), places, 0), np.float32)
 
     (low, middle, high), (to_low, to_middle, to_high) = (quantiles(one, 0.15, 0.5, 0.85) for one in (picture, target))
     gain, nothing = np.clip((to_high - to_low + 10) / (high - low + 10), 1 / 3, 3), np.zeros(3, np.float32)

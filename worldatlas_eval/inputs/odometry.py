@@ -1,7 +1,5 @@
 """The camera's motion, as the video itself shows it."""
 
-from typing import TYPE_CHECKING
-
 from worldatlas_eval.core.inputs import Input
 from worldatlas_eval.core.registry import register
 from worldatlas_eval.core.sampling import longer_side_to
@@ -9,10 +7,8 @@ from worldatlas_eval.inputs.screen import OVERLAYS
 from worldatlas_eval.inputs.video import FRAME_PASS, VIDEO
 from worldatlas_eval.odometry import tracking
 from worldatlas_eval.odometry.follower import Follower
+from worldatlas_eval.odometry.poses import Odometry, estimate_poses
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
-
-if TYPE_CHECKING:
-    from worldatlas_eval.odometry.poses import Odometry
 
 
 def _follower(rollout: RolloutAnalysis) -> Follower:
@@ -24,9 +20,7 @@ def _announce(rollout: RolloutAnalysis) -> None:
     rollout[FRAME_PASS].announce(rollout[FOLLOWER])
 
 
-def _odometry(rollout: RolloutAnalysis) -> "Odometry":
-    from worldatlas_eval.odometry.poses import estimate_poses  # its scipy takes 0.3 s to import
-
+def _odometry(rollout: RolloutAnalysis) -> Odometry:
     rollout.announce(OVERLAYS)
     follower = rollout[FOLLOWER]
     rollout[FRAME_PASS].feed(follower)

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
-from scipy.spatial.transform import Rotation
 
 from worldatlas_eval.core.arrays import Array, Floats, Ints
-from worldatlas_eval.geometry.motion import projection, robust_weights
+from worldatlas_eval.geometry.motion import projection, robust_weights, turn
 
 STEPS = 25
 # In pixels of error for each unit of nearness. It fixes the scale, and holds points that show no parallax.
@@ -55,6 +53,8 @@ class Bundle:
 
     def _step(self) -> float:
         """One reweighted Gauss-Newton step, with the corners eliminated by the Schur complement."""
+        from scipy import sparse  # a video that only turns is spared the import
+
         corners, cameras, count = self._corners, self._cameras, len(self._ids)
         points, directions, baselines = self._in_cameras(corners, cameras)
         flat, derivative = projection(points)
@@ -88,6 +88,6 @@ class Bundle:
 
         self._nearness = np.clip(self._nearness + (pull - step @ coupling) / stiffness, MIN_NEARNESS, 1 / MIN_NEARNESS)
         turns, shifts = step.reshape(-1, 2, 3).transpose(1, 0, 2)
-        self.poses[1:, :3, :3] = Rotation.from_rotvec(turns).as_matrix() @ self.poses[1:, :3, :3]
+        self.poses[1:, :3, :3] = np.array([turn(vector) for vector in turns]) @ self.poses[1:, :3, :3]
         self.poses[1:, :3, 3] += shifts
         return float(np.abs(step).max())

@@ -7,12 +7,12 @@ from typing import Any
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from worldatlas_eval.core.arrays import Floats, Ints
 from worldatlas_eval.geometry.cameras import USUAL_FIELD_OF_VIEW, pinhole
 from worldatlas_eval.geometry.depth_maps import as_shares, nearness_grid
 from worldatlas_eval.geometry.motion import fit_motion, projection, rays_of
+from worldatlas_eval.geometry.tracks import poses_at
 from worldatlas_eval.odometry import strides as cutting
 from worldatlas_eval.odometry.bundle import Bundle
 from worldatlas_eval.odometry.follower import MAX_BRIDGED_SECONDS
@@ -104,11 +104,7 @@ def _groups(strides: Sequence[Stride], kinds: Sequence[str]) -> Iterator[tuple[s
 
 def _average(steps: Floats) -> Floats:
     """The motion between that before a gap and that after it: steady if it goes on, none if it reverses."""
-    average = np.eye(4)
-    if len(steps):
-        average[:3, :3] = Rotation.from_matrix(steps[:, :3, :3]).mean().as_matrix()
-        average[:3, 3] = steps[:, :3, 3].mean(axis=0)
-    return average
+    return poses_at(np.array([0.5]), np.arange(2), steps[[0, -1]])[0] if len(steps) else np.eye(4)
 
 
 def _follow(sightings: Sequence[Sighting], stride: Stride, camera: Floats, nearness: Floats) -> Iterator[Floats]:
@@ -132,8 +128,8 @@ def _turn(sightings: Sequence[Sighting], strides: Sequence[Stride], camera: Floa
 
 
 def _least_rotation(stride: Stride, camera: Floats) -> Floats:
-    motion, error = stride.as_turn(camera)
-    return motion[:3, :3] if error < stride.flow / 3 else np.eye(3)
+    rotation, error = stride.as_turn(camera)
+    return rotation if error < stride.flow / 3 else np.eye(3)
 
 
 def _essential_rotation(stride: Stride, camera: Floats) -> Floats:

@@ -7,11 +7,10 @@ from typing import Literal
 
 import numpy as np
 from pykdtree.kdtree import KDTree
-from scipy.optimize import minimize_scalar
 
 from worldatlas_eval.core.arrays import Floats
 from worldatlas_eval.geometry.cameras import pinhole
-from worldatlas_eval.geometry.motion import fit_motion, rays_of
+from worldatlas_eval.geometry.motion import fit_turns, rays_of
 from worldatlas_eval.odometry.tracking import MIN_FOLLOWED, Sighting
 
 STRIDE_PIXELS = 32.0
@@ -30,6 +29,7 @@ ROUGHNESS_ALLOWED = 5.0
 MIN_WALK_SECONDS, PLAIN_WALK_ERROR_SHARE = 1.0, 0.25
 FIELDS_OF_VIEW = (30.0, 140.0)
 STRIDES_FOR_FOCAL = 24
+FOCAL_ROUNDS, FOCALS_IN_A_ROUND = 4, 7  # this finds it to within 0.4 degrees
 
 Kind = Literal["still", "turn", "walk", "lost"]
 
@@ -55,9 +55,15 @@ class Stride:
 
     def as_turn(self, camera: Floats) -> tuple[Floats, float]:
         """The rotation that best explains the stride, and the median error that it leaves, in pixels."""
-        rays, seen, focal = rays_of(self.before, camera), rays_of(self.after, camera), camera[0, 0]
-        motion, errors = fit_motion(rays, np.zeros(len(rays)), seen, np.eye(4), LEAST_ERROR_PIXELS / focal)
-        return motion, float(np.median(errors) * focal)
+        rotations, errors = self.as_turns([camera])
+        return rotations[0], float(errors[0])
+
+    def as_turns(self, cameras: Sequence[Floats]) -> tuple[Floats, Floats]:
+        """The same under each camera."""
+        rays, seen = (np.array([rays_of(pixels, one) for one in cameras]) for pixels in (self.before, self.after))
+        focals = np.array([camera[0, 0] for camera in cameras])
+        rotations, errors = fit_turns(rays, seen, LEAST_ERROR_PIXELS / focals)
+        return rotations, errors * focals
 
 
 def cut_strides(sightings: Sequence[Sighting], fps: float) -> list[Stride]:
@@ -86,15 +92,21 @@ def estimate_field_of_view(strides: Sequence[Stride], size: tuple[int, int]) -> 
     wide = [stride for stride in strides if stride.flow >= STRIDE_PIXELS / 3]
     estimates = []
     for stride in wide[:: len(wide) // STRIDES_FOR_FOCAL + 1]:
-        best = minimize_scalar(
-            lambda degrees, stride=stride: stride.as_turn(pinhole(degrees, size))[1],
-            bounds=FIELDS_OF_VIEW,
-            method="bounded",
-            options={"xatol": 0.05},
-        )
-        if best.fun <= ROUGH_TURN_ERROR_SHARE * stride.flow and FIELDS_OF_VIEW[0] + 1 < best.x < FIELDS_OF_VIEW[1] - 1:
-            estimates.append(best.x)
+        degrees, error = _best_field_of_view(stride, size)
+        if error <= ROUGH_TURN_ERROR_SHARE * stride.flow and FIELDS_OF_VIEW[0] + 1 < degrees < FIELDS_OF_VIEW[1] - 1:
+            estimates.append(degrees)
     return float(np.median(estimates)) if estimates else None
+
+
+def _best_field_of_view(stride: Stride, size: tuple[int, int]) -> tuple[float, float]:
+    """In degrees, with the error that it leaves. Each round tries a finer grid around the best of the last."""
+    low, high = FIELDS_OF_VIEW
+    for _ in range(FOCAL_ROUNDS):
+        tried = np.linspace(low, high, FOCALS_IN_A_ROUND)
+        errors = stride.as_turns([pinhole(degrees, size) for degrees in tried])[1]
+        best = int(errors.argmin())
+        low, high = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
+    return float(tried[best]), float(errors[best])
 
 
 def classify(strides: Sequence[Stride], camera: Floats) -> list[Kind]:
