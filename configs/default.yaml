@@ -5,6 +5,9 @@ settings:
   fov: null
   pose_convention: null
   trajectory_time: null
+  dialect: null
+  laps: null
+  command_convention: null
   crop: null
   context_frames: 0
   estimate_intrinsics: true
@@ -84,6 +87,9 @@ settings:
 
   # Keystrokes
   keystroke_rules: fitted
+  keystroke_moving_speed: 0.06
+  keystroke_axis_speed: 0.03
+  keystroke_looking_degrees: 6.0
 
   # The reference suite
   sampled_frames: 64

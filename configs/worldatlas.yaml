@@ -2,6 +2,7 @@
 # docs/metrics.md says why `default` differs.
 extends: default
 settings:
+  dialect: worldatlas
   ignore_overlays: false
   refuse_wrong_tracks: false
   refuse_short_videos: false

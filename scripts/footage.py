@@ -24,6 +24,11 @@ SOURCES = {
     "WorldMem": ("xizaoqu/xizaoqu.github.io", "ae1573e", "worldmem/resources/{}.mp4"),
     "Memory Forcing": ("Junchao-cs/MemoryForcing-demo", "8cb9db9", "static/highlight_compare/{}.mp4"),
     "GIM-World": ("gim-world/gim-world.github.io", "17c09f4", "static/videos/compare/{}.mp4"),
+    "MemoBench": ("MemoBench-Team/memobench-team.github.io", "dc4ee30", "videos/{}.mp4"),
+    "WRBench": ("JinPLu/WRBench", "629595d", "docs/videos/{}.mp4"),
+    "Echo-Memory": ("Echo-Team-Joy-Future-Academy-JD/Echo-Memory", "a984636", "assets/{}.mp4"),
+    "SEVA": ("stable-virtual-camera/stable-virtual-camera.github.io", "597b862", "assets/gallery/{}.mp4"),
+    "WBench": ("meituan-longcat/WBench", "0f2b163", "video/metric_compare/consistency/spatial/{}.mp4"),
     "TUM RGB-D": ("jmstark/gpu_odometry", "aec7c85", "data/{}"),
 }
 # A star marks what was set aside while recall was designed.
@@ -39,8 +44,26 @@ CLIPS = {
     ("Memory Forcing", "with memory"): "video2",
     ("Memory Forcing", "without"): "video1",
 }
+# Most of these last a few seconds, and have people or animals, or fall apart.
+HARD_CLIPS = {
+    ("MemoBench", "remembers"): "CityPark_006_lingbot CityPark_006_wan CityPark_006_fantasyworld* Real_007_lingbot* "
+    "Real_007_wan Real_007_svc Real_024_lingbot Real_024_svc* Nordic_005_svc*",
+    ("WRBench", "remembers"): "case_a_yaw_rl case_b_inspatio case_c_wanfun* case_d_inspatio "
+    "cat_expected_inspatio_yaw_rl60 cat_reobs_worldplay_yaw_rl60*",
+    ("SEVA", "remembers"): "pexel_000000066_orbit",
+    ("MemoBench", "falls apart"): "CityPark_006_matrixgame Nordic_005_matrixgame ZenGarden_009_matrixgame* "
+    "Barnyard_001_wan HongKong_001_wan* HongKong_001_fantasyworld* Japanese_Street_005_wan",
+    ("WBench", "falls apart"): "gamecraft",
+    ("MemoBench", "makes no revisit"): "Nordic_005_fantasyworld HongKong_001_lingbot",
+    ("Echo-Memory", "makes no revisit"): "paper_videos/context_k1_replay_gt "
+    "ood_ssm_cases/blockwise_ssm/revisit_gen_only",
+    ("MemoBench", "partly remembers"): "CityPark_006_svc* Real_024_matrixgame",
+    ("WRBench", "partly remembers"): "case_b_spatia",
+    ("Echo-Memory", "partly remembers"): "ood_ssm_cases/legacy_videossm/revisit_gen_only",
+}
 GIM_SCENES = ("1st_30", "1st_34*", "1st_43", "1st_62", "3rd_178*", "3rd_195")
 GIM_METHODS = ("gt", "ours", "cam", "framepack", "ssm")
+GIM_COLUMNS = ["Scene", *(f"`{one}`" for one in GIM_METHODS)]
 RECALL, FOLLOWING = "memory_recall", "camera_following"
 SHOWN = [
     RECALL,
@@ -141,6 +164,20 @@ def clips(options):
     table("Clips", ["Source", "Clip", "Label", *map(title_of, options.metrics)], rows)
 
 
+def hard_clips(options):
+    listed = [(source, label, name) for (source, label), names in HARD_CLIPS.items() for name in names.split()]
+    videos = [placed(options, source, name, "hard") for source, _, name in listed]
+    run = wa.score(videos[0].parent, out=options.folder / "out-hard", metrics=RECALL)
+    records, rows = {record.sample_id: record for record in run.records()}, []
+    for source, label, name in listed:
+        record = records[stem(name)]
+        result, clip = record.metrics[RECALL], f"`{name.rstrip('*')}`{' (set aside)' * name.endswith('*')}"
+        tested = (result.details.get(key) for key in ("share_that_returned", "seconds_out_of_view", "share_moving"))
+        rows.append([source, clip, label, record.verdict, result.raw, *tested])
+    columns = ["Source", "Clip", "Label", "Verdict", "Recall", "Came back", "Away (s)", "Moving"]
+    table("Short clips, with subjects or a collapse", columns, rows)
+
+
 def commanded(options):
     """WorldMark's clips were all told to go out and back."""
     names = [
@@ -158,20 +195,29 @@ def commanded(options):
     table("With --loop out_and_back", ["Clip", "Label", "Recall", "Following", "Verdict"], rows)
 
 
+def _by_scene(run):
+    found = {(record.sample_id, record.model): record.metrics[RECALL].raw for record in run.records()}
+    return [[f"`{stem(scene)}`", *(found[stem(scene), method] for method in GIM_METHODS)] for scene in GIM_SCENES]
+
+
 def gim_world(options):
     for scene in GIM_SCENES:
         for method in GIM_METHODS:
             placed(options, "GIM-World", f"{scene.rstrip('*')}/{method}", "gim")
     folder = options.folder / "results" / "gim"
+    run = wa.score(folder, out=options.folder / "out-gim-bare", metrics=RECALL, pattern="{sample}-{model}.mp4")
+    rows = _by_scene(run)
+    board = {row.model: row.score for row in wa.leaderboard(run.out).provisional}
+    table("GIM-World, recall with no options", GIM_COLUMNS, [*rows, ["Ranked by", *map(board.get, GIM_METHODS)]])
+
     inputs = {"pattern": "{sample}-{model}.mp4", "reference": folder / "{sample}-gt.mp4"}
     run = wa.score(folder, out=options.folder / "out-gim", metrics=[RECALL, FOLLOWING], **inputs)
-    found = {(record.sample_id, record.model): record.metrics[RECALL].raw for record in run.records()}
-    rows = [[f"`{stem(scene)}`", *(found[stem(scene), method] for method in GIM_METHODS)] for scene in GIM_SCENES]
+    rows = _by_scene(run)
     for name in (RECALL, FOLLOWING):
         rows.append(
             [f"Mean {title_of(name).lower()}", *(run.summaries[method].metrics[name].mean for method in GIM_METHODS)]
         )
-    table("GIM-World, recall with --reference", ["Scene", *(f"`{one}`" for one in GIM_METHODS)], rows)
+    table("GIM-World, recall with --reference", GIM_COLUMNS, rows)
 
     metrics = [name for name in metrics_of("reference") if "lpips" not in name]
     run = wa.score(folder, suite="reference", out=options.folder / "out-reference", metrics=metrics, **inputs)
@@ -194,5 +240,6 @@ if __name__ == "__main__":
         "Sources", ["Source", "Repository on GitHub", "Commit"], [[name, *found[:2]] for name, found in SOURCES.items()]
     )
     clips(options)
+    hard_clips(options)
     commanded(options)
     gim_world(options)

@@ -147,23 +147,7 @@ def flaws(study):
     table("What real video adds", ["Behaviour", "Flaw", *map(title_of, metrics)], rows)
 
 
-def half_lives(study):
-    rows = []
-    for seconds in (8.0, 15.0, 30.0):
-        scores = study.scores(study.rollouts("fades", RETRACED, rooms=2, half_life_seconds=seconds), [RECALL])
-        found = list(filter(None, (one[RECALL].details["half_life_seconds"] for one in scores)))
-        rows.append(
-            [
-                f"{seconds:g}",
-                f"{len(found)} of {len(scores)}",
-                f"{np.median(found):.1f}",
-                f"{min(found):.1f} to {max(found):.1f}",
-            ]
-        )
-    table("Recall's half-life, in seconds", ["True half-life", "Rooms with one", "Median", "Range"], rows)
-
-
-PARTS = {part.__name__: part for part in (behaviours, loops, paces, changes, flaws, half_lives)}
+PARTS = {part.__name__: part for part in (behaviours, loops, paces, changes, flaws)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -9,16 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from support import EVEN, FOLLOWING, RECALL, STRICT, cli, decode, details, encode, one, outcomes, raw
+from walks import film, record_of
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.loops import CAMERA_PATHS
 from worldatlas_eval.core.sample import Sample
+from worldatlas_eval.geometry.camera_path import CameraPath
 from worldatlas_eval.geometry.commands import Command, poses_of, revisits_of
 from worldatlas_eval.geometry.obedience import Obedience
-from worldatlas_eval.geometry.returns import Path
 from worldatlas_eval.readers.commands import path_velocities
 from worldatlas_eval.readers.key_names import UnknownAction, keys_named
-from worldatlas_eval.synthetic import behaviours
 from worldatlas_eval.synthetic.behaviours import Rollout, true_poses
 
 CAMERA = np.array([[0.7, 0, 0.5], [0, 1.2, 0.5], [0, 0, 1]])
@@ -36,7 +36,7 @@ def bare(rendered, tmp_path):
 
 def following(poses, loop, nearness=0.3):
     count = len(poses)
-    path = Path(np.arange(count), poses, CAMERA, np.full((count, 1), nearness), np.zeros(count, int))
+    path = CameraPath(np.arange(count), poses, CAMERA, np.full((count, 1), nearness))
     found = Obedience(path, Command("loop", path_velocities(CAMERA_PATHS[loop], count)))
     return found.score(found.share_of_way_back)
 
@@ -165,38 +165,33 @@ def test_actions_of_another_length_than_the_video_are_not_guessed_at(bare, rows)
     assert min(raw(video, [RECALL, FOLLOWING]).values()) > 0.9
 
 
-def walked(monkeypatch, video, waypoints, seeds=(91,)):
+def walked(video, waypoints, seeds=(91,)):
     """Films a path through (x, z, degrees of yaw). A second room takes over at the first waypoint."""
     places = np.linspace(0, len(waypoints) - 1, 97)
-    x, z, yaw = (np.interp(places, range(len(waypoints)), values) for values in np.transpose(waypoints))
-    poses = np.tile(np.eye(4), (97, 1, 1))
-    poses[:, 0, 3], poses[:, 2, 3] = x, z
-    poses[:, :3, :3] = Rotation.from_euler("y", yaw[:, None], degrees=True).as_matrix()
-    monkeypatch.setattr(behaviours, "true_poses", lambda rollout: poses)
-    rooms = [[picture for picture, _ in behaviours.views(Rollout(seed=seed, frames=97))] for seed in seeds]
+    rooms, poses = zip(*(film(waypoints, seed=seed) for seed in seeds), strict=True)
     encode(video, [rooms[-1 if place > 1 else 0][number] for number, place in enumerate(places)], fps=12)
-    return poses
+    return poses[0]
 
 
-def test_backing_away_takes_nothing_out_of_view_and_is_not_forgetting(monkeypatch, tmp_path, out):
-    poses = walked(monkeypatch, video := tmp_path / "x.mp4", [(0, 1.5, 0), (0, -1, 0), (0, 1.5, 0)])
+def test_backing_away_takes_nothing_out_of_view_and_is_not_forgetting(tmp_path, out):
+    poses = walked(video := tmp_path / "x.mp4", [(0, 1.5, 0), (0, -1, 0), (0, 1.5, 0)])
     for loop in (None, "out_and_back"):
         (record,) = wa.score(tmp_path, model="m", out=out, metrics=RECALL, loop=loop).records()
-        assert record.verdict == "no revisit"
+        assert (record.verdict, record.metrics[RECALL].details["outcome"]) == ("no revisit", "backed_away")
     np.save(tmp_path / "x_commanded_poses.npy", poses)
     found = outcomes(video, [RECALL, FOLLOWING])
     assert found[RECALL].reason.code == "no_revisit" and found[FOLLOWING].raw > 0.9
 
 
-def test_a_sidestep_that_just_leaves_also_comes_back(monkeypatch, tmp_path):
-    walked(monkeypatch, video := tmp_path / "x.mp4", [(0, 0, 0), (1.6, 0, 0), (0, 0, 0)])
+def test_a_sidestep_that_just_leaves_also_comes_back(tmp_path):
+    walked(video := tmp_path / "x.mp4", [(0, 0, 0), (1.6, 0, 0), (0, 0, 0)])
     found = one(video, RECALL)
     assert found.raw > 0.9 and details(found)["share_that_left"] < 0.32
 
 
-def test_a_second_lap_earns_nothing_for_the_room_that_the_first_made_up(monkeypatch, tmp_path):
+def test_a_second_lap_earns_nothing_for_the_room_that_the_first_made_up(tmp_path):
     video = tmp_path / "memory-double_yaw_loop-x.mp4"
-    walked(monkeypatch, video, [(0, 0, 0), (0, 0, 180)] * 2 + [(0, 0, 0)], seeds=(98, 99))
+    walked(video, [(0, 0, 0), (0, 0, 180)] * 2 + [(0, 0, 0)], seeds=(98, 99))
     assert one(video, RECALL).raw < 0.15
 
 
@@ -212,7 +207,7 @@ def test_a_label_that_names_no_key_is_never_guessed(bare):
 
 
 def test_commanded_poses_come_first_and_are_never_taken_for_a_track(bare):
-    video = bare(behaviour="frozen")
+    video = bare(behaviour="frozen", name="x.mp4")
     commanded = video.with_name(f"{video.stem}_commanded_poses.npy")
     np.save(commanded, true_poses(Rollout("dolly_loop", frames=961)))
     found = outcomes(video, [FOLLOWING, "memory_return_gate"])
@@ -257,3 +252,23 @@ def test_a_dip_that_recovers_is_not_the_onset_of_forgetting(rendered):
     frames, other = (decode(rendered(behaviour=name, **EVEN)) for name in ("perfect", "forgets"))
     found = wa.Scorer("recall").score(frames[:58] + other[58:63] + frames[63:], 2)
     assert found.verdict == "remembered" and found.metrics[RECALL].details["forgetting_onset_frame"] is None
+
+
+@pytest.mark.parametrize("convention", ["w2c", "c2w_opengl"])
+def test_commanded_poses_in_another_convention_are_named_and_not_guessed(convention):
+    frames, poses = film([(0, 0, 0), (0, 1, 0), (0, 1, 80), (0, 1, 0), (0, 0, 0)], frames=49)
+    saved = np.linalg.inv(poses) if convention == "w2c" else poses @ np.diag([1, -1, -1, 1])
+    reason = record_of(frames, commanded_poses=saved).metrics[RECALL].reason
+    assert reason.code == "ambiguous_input" and f"as {convention}." in reason.message
+    stated = wa.Scorer(RECALL, command_convention=convention).score(frames, 1, commanded_poses=saved)
+    assert stated.verdict == "remembered"
+
+
+@pytest.mark.parametrize(
+    ("laps", "stated", "verdict"), [(2, None, "remembered"), (8, None, "no revisit"), (8, 8, "remembered")]
+)
+def test_whole_laps_are_recognised_and_make_the_test_no_easier(rendered, laps, stated, verdict):
+    lap = decode(rendered())[::2]
+    record = wa.Scorer(RECALL, laps=stated).score(lap[:-1] * laps + lap[-1:], 4, loop="yaw_loop_180")
+    warnings = record.metrics[RECALL].details.get("warnings", [])
+    assert record.verdict == verdict and any(f"{laps} whole laps" in one for one in warnings) == (not stated)

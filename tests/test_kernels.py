@@ -192,7 +192,7 @@ def test_a_motion_is_recovered_though_a_fifth_of_the_points_move(seed):
     points, motion = rng.uniform((-2, -1, 2), (2, 1, 6), (100, 3)), pose(rng.normal(0, 0.03, 3), rng.normal(0, 0.1, 3))
     seen = points @ motion[:3, :3].T + motion[:3, 3]
     seen[:20, 0] += 0.4
-    found, _ = fit_motion(points / points[:, 2:], 1 / points[:, 2], seen / seen[:, 2:], np.eye(4), 1e-4, steps=30)
+    found, _ = fit_motion(points / points[:, 2:], 1 / points[:, 2], seen / seen[:, 2:], np.eye(4), 1e-4)
     np.testing.assert_allclose(found, motion, atol=1e-3)
 
 

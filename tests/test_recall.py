@@ -4,30 +4,30 @@ import json
 import shutil
 
 import cv2
-import msgspec
 import numpy as np
 import pytest
-from support import ALIGNED, RECALL, cli, decode, details, encode, lines, one, raw
+from support import ALIGNED, RECALL, cli, decode, encode, lines, one, raw
+from walks import result_of
 
 import worldatlas_eval as wa
 from worldatlas_eval.core.loops import CAMERA_PATHS
 from worldatlas_eval.imaging.alignment import Visit, compare_visits
 from worldatlas_eval.imaging.overlays import Scenery
 
+
+def details(found):
+    """Of an outcome, or of a record's result."""
+    return found.details if isinstance(found.details, dict) else json.loads(found.details)
+
+
 FLAWS = {"motion_blur": 0.02, "exposure_stops": 1, "warping": 0.004, "drift_degrees": 4, "position_noise": 0.01}
-
-
-def recall_of(pictures, fps=1):
-    """Of a bare video that is held in memory."""
-    found = wa.Scorer(RECALL, threads=1).score(np.asarray(pictures), fps).metrics[RECALL]
-    return msgspec.structs.replace(found, details=json.dumps(found.details))
 
 
 @pytest.mark.parametrize("loop", CAMERA_PATHS)
 def test_memory_scores_1_and_a_replaced_room_0_with_or_without_poses(rendered, loop):
-    for behaviour, low, high in (("perfect", 0.95, 1), ("forgets", 0, 1 if loop == "double_yaw_loop" else 0.15)):
+    for behaviour, low, high in (("perfect", 0.95, 1), ("forgets", 0, 0.4 if loop == "double_yaw_loop" else 0.15)):
         video = rendered(loop, behaviour)
-        posed, bare = one(video, RECALL), recall_of(decode(video))
+        posed, bare = one(video, RECALL), result_of(decode(video))
         assert low <= posed.raw <= high and low <= bare.raw <= high
         assert [details(found)["pose_source"] for found in (posed, bare)] == ["worldatlas", "estimated"]
         assert {details(found)["outcome"] for found in (posed, bare)} == {"returned"}
@@ -37,7 +37,7 @@ def test_memory_scores_1_and_a_replaced_room_0_with_or_without_poses(rendered, l
 @pytest.mark.parametrize(("behaviour", "outcome"), [("frozen", "never_left"), ("never_returns", "never_returned")])
 def test_without_a_return_it_is_0_and_says_why(rendered, loop, behaviour, outcome):
     video = rendered(loop, behaviour)
-    for found in (one(video, RECALL), recall_of(decode(video))):
+    for found in (one(video, RECALL), result_of(decode(video))):
         assert (found.raw, details(found)["outcome"]) == (0, outcome)
         assert (details(found)["share_of_way_back"] or 0) < 0.05
 
@@ -45,19 +45,19 @@ def test_without_a_return_it_is_0_and_says_why(rendered, loop, behaviour, outcom
 @pytest.mark.parametrize(("blur", "grain"), [(1, 8), (3, 6), (4, 12)])
 def test_grain_on_a_frozen_soft_picture_is_no_journey(rendered, blur, grain):
     soft, rng = cv2.GaussianBlur(decode(rendered())[0], (0, 0), blur), np.random.default_rng(blur)
-    found = recall_of([np.clip(rng.normal(soft, grain), 0, 255).astype(np.uint8) for _ in range(161)], fps=16)
+    found = result_of([np.clip(rng.normal(soft, grain), 0, 255).astype(np.uint8) for _ in range(161)], fps=16)
     assert found.raw == 0
 
 
 def test_it_says_how_near_a_return_came(rendered):
-    found = details(recall_of(decode(rendered())[:33]))  # 180° out, and 12° back
+    found = details(result_of(decode(rendered())[:33]))  # 180° out, and 12° back
     assert found["outcome"] == "never_returned" and found["share_of_way_back"] == pytest.approx(12 / 180, abs=0.02)
 
 
 @pytest.mark.parametrize("loop", ["yaw_loop_360", "palindrome_loop"])
 def test_blur_exposure_warping_and_drift_are_not_forgetting(rendered, loop):
     video = rendered(loop, **FLAWS)
-    assert min(raw(video, [RECALL, ALIGNED]).values()) > 0.9 and recall_of(decode(video)).raw > 0.9
+    assert min(raw(video, [RECALL, ALIGNED]).values()) > 0.9 and result_of(decode(video)).raw > 0.9
     assert max(raw(rendered(loop, "forgets", **FLAWS), [RECALL, ALIGNED]).values()) < 0.15
 
 
@@ -74,15 +74,14 @@ def test_it_falls_as_more_objects_change(rendered, behaviour):
 def test_another_colour_on_the_same_pattern_is_seen(rendered):
     pictures = np.array(decode(rendered()))
     pictures[31:, :60] = np.clip(pictures[31:, :60] * (1.6, 0.75, 0.5), 0, 255)
-    assert 0.4 < recall_of(pictures).raw < 0.75
+    assert 0.4 < result_of(pictures).raw < 0.75
 
 
-def test_its_curve_recovers_a_planted_half_life(rendered):
-    # The patches that fade are large, so the share of them in view differs from room to room.
-    found, *others = (
-        details(one(rendered(behaviour="fades", seed=seed, half_life_seconds=20), RECALL)) for seed in range(3)
-    )
-    assert np.mean([room["half_life_seconds"] for room in (found, *others)]) == pytest.approx(20, rel=0.25)
+def test_its_curves_follow_a_planted_fading(rendered):
+    found = details(one(rendered(behaviour="fades", half_life_seconds=20), RECALL))
+    # The patches that fade are large, so the share of them in one view is rough.
+    errors = [row["score"] - 0.5 ** (row["gap_seconds"] / 20) for row in found["revisits"]]
+    assert len(errors) >= 4 and np.abs(errors).mean() < 0.15 and found["half_life_seconds"] is None
     for curve in (found["by_time_out_of_view"], found["by_video_time"]):
         assert curve[0]["recall"] > 0.6 > 0.3 > curve[-1]["recall"]
     # Half is gone after a gap of 20 s, which is at frame 40.
@@ -97,14 +96,14 @@ def test_what_never_left_the_view_earns_nothing(rendered):
     for step, picture in enumerate(pictures[7:], 1):
         gone = round(128 - 183 * np.tan(np.radians(35 - 6 * step)))
         picture[:, :gone] = other[56 + step - 1][:, :gone]
-    assert recall_of(same[[*range(6), *range(5, -1, -1)]]).raw > 0.95
-    assert recall_of(pictures).raw < 0.3
+    assert result_of(same[[*range(6), *range(5, -1, -1)]]).raw > 0.95
+    assert result_of(pictures).raw < 0.3
 
 
 @pytest.fixture(scope="module")
 def forgetful(rendered):
     videos = [decode(rendered(behaviour=behaviour)) for behaviour in ("forgets", "fades")]
-    return [(pictures, recall_of(pictures).raw) for pictures in videos]
+    return [(pictures, result_of(pictures).raw) for pictures in videos]
 
 
 @pytest.mark.parametrize(
@@ -119,14 +118,14 @@ def forgetful(rendered):
 )
 def test_spoiling_a_forgetful_video_gains_nothing(forgetful, spoil):
     for pictures, unspoilt in forgetful:
-        assert recall_of(list(map(spoil, pictures))).raw <= unspoilt + 0.05
+        assert result_of(list(map(spoil, pictures))).raw <= unspoilt + 0.05
 
 
 @pytest.mark.parametrize("kind", ["grey", "noise"])
 def test_a_collapse_counts_against_the_model(rendered, kind):
     pictures = np.array(decode(rendered()))
     pictures[45:] = 128 if kind == "grey" else np.random.default_rng(0).integers(0, 256, pictures[45:].shape)
-    found = recall_of(pictures)
+    found = result_of(pictures)
     assert found.raw < 0.8 and details(found)["forgetting_onset_frame"] == 45
     assert details(found)["revisits"][-1]["revisit_frame"] == 60 and details(found)["revisits"][-1]["score"] < 0.05
 
@@ -134,27 +133,27 @@ def test_a_collapse_counts_against_the_model(rendered, kind):
 @pytest.mark.parametrize("frames_out", [7, 30])
 def test_a_jump_cut_back_to_the_start_is_no_return(rendered, frames_out):
     pictures = decode(rendered(frames=241, fps=4))
-    found = recall_of(pictures[: 4 * frames_out] + pictures[:1] * 12, fps=4)
+    found = result_of(pictures[: 4 * frames_out] + pictures[:1] * 12, fps=4)
     assert (found.raw, details(found)["outcome"]) == (0, "never_returned")
 
 
 @pytest.mark.parametrize(("loop", "frames"), [("yaw_loop_360", 37), ("yaw_loop_180", 25)])
 def test_10_to_15_degrees_between_frames_are_followed(rendered, loop, frames):
-    perfect, forgets = (recall_of(decode(rendered(loop, one, frames=frames)), 6) for one in ("perfect", "forgets"))
+    perfect, forgets = (result_of(decode(rendered(loop, one, frames=frames)), 6) for one in ("perfect", "forgets"))
     assert perfect.raw > 0.95 and details(perfect)["lost_frames"] == []
     assert forgets.raw < 0.15 and details(forgets)["outcome"] == "returned"
 
 
 def test_only_video_that_cannot_be_followed_is_not_applicable():
     noise = np.random.default_rng(0).integers(0, 256, (20, 90, 160, 3), np.uint8)
-    assert recall_of(noise).reason.code == "tracking_lost"
-    assert recall_of(noise[:1]).raw == 0
+    assert result_of(noise).reason.code == "tracking_lost"
+    assert result_of(noise[:1]).raw == 0
 
 
 def test_a_file_and_its_frames_in_memory_give_the_same(rendered, tmp_path):
     pictures = decode(rendered(behaviour="fades"))
     assert one(encode(tmp_path / "a.mkv", pictures, "ffv1", "bgr0", fps=1), RECALL).raw == pytest.approx(
-        recall_of(pictures).raw, abs=0.01
+        result_of(pictures).raw, abs=0.01
     )
 
 

@@ -1,5 +1,6 @@
 """Ground truth: the reference suite against scikit-image and torchmetrics, and --reference under memory_loop."""
 
+import json
 import shutil
 
 import cv2
@@ -141,6 +142,18 @@ def test_frames_are_paired_by_time(clips, measured):
     for made in (truth, truth[:-3]):
         assert "--fps 10" in measured(made, truth, rates=(16, 10))["psnr"].reason.message
     assert measured(truth, truth, rates=(16, 10), fps=10)["psnr"].raw == 100
+
+
+def test_each_sample_may_have_its_own_context(clips, results, tmp_path, out):
+    rows = [{"sample_id": name, "context_frames": count} for name, count in (("a", 3), ("b", 6))]
+    for folder, frames in ((results, clips[0][50:56] + clips[1][6:12]), (tmp_path / "truth", clips[1][:12])):
+        folder.mkdir()
+        for name in "ab":
+            encode(folder / f"{name}.mkv", [clips[1][0], *frames[1:]], "ffv1", "bgr0")
+    (manifest := tmp_path / "manifest.json").write_text(json.dumps(rows))
+    run = wa.score(results, suite="reference", reference=tmp_path / "truth", manifest=manifest, out=out, metrics="psnr")
+    found = [record.metrics["reference_psnr"] for record in run.records()]
+    assert [one.details["frames_compared"] for one in found] == [9, 6] and found[0].raw < found[1].raw == 100
 
 
 def test_only_frames_of_the_same_moment_are_compared(clips, measured):

@@ -19,7 +19,7 @@ from worldatlas_eval.rollout.outcome import Request, facts_of, unless_short
 from worldatlas_eval.run.jobs import Job, evaluated
 from worldatlas_eval.run.plan import Inputs, Paths, find_work
 from worldatlas_eval.run.pool import Pool, PoolOptions
-from worldatlas_eval.run.samples import Rollout
+from worldatlas_eval.run.samples import SampleFiles
 from worldatlas_eval.run.transposed import transposed_alerts
 
 
@@ -116,7 +116,7 @@ def check(
         running = pool.each(lambda job, pool: unless_short(evaluated(job.request, pool), job.request), jobs)
         found = {(job.model, job.request.sample.sample_id): one for job, one in reported(running, len(jobs), progress)}
 
-    def checked(model_name: str, rollout: Rollout) -> SampleCheck:
+    def checked(model_name: str, rollout: SampleFiles) -> SampleCheck:
         sample_id = rollout.sample.sample_id
         reasons = {
             name: rollout.reason or found[model_name, sample_id][name].reason or without_weights.get(name)

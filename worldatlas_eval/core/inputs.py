@@ -11,8 +11,8 @@ Value = TypeVar("Value")
 Analysis: TypeAlias = Any
 # An input, its name, or a word that stands for several. A word may end in " if any".
 Need: TypeAlias = "Input[Any] | str"
-# Files that the cache watches together.
-FileGroup: TypeAlias = Literal["video", "sidecars", "command", "clouds", "reference"]
+# Files that the cache watches together. The last is the manifest row.
+FileGroup: TypeAlias = Literal["video", "sidecars", "command", "clouds", "reference", "sample"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -57,7 +57,9 @@ REASONS: dict[ReasonCode, Words] = {
     ),
     "too_few_matches": Words("The frames have too few features in common to measure on.", f"{_NOTHING} Go by recall."),
     "too_few_points": Words("There is too little valid depth to measure on.", "Look at the depth and its mask."),
-    "too_little_overlap": Words("The two visits saw too little of the same things.", f"{_NOTHING} Go by recall."),
+    "too_little_overlap": Words(
+        "The two visits saw too little of the same things, or from spots too far apart.", _NOTHING
+    ),
     "tracking_lost": Words(
         "The camera could not be followed through the video.",
         "Watch it. If the picture is sound, poses from ViPE may do better.",
@@ -75,4 +77,4 @@ REASONS: dict[ReasonCode, Words] = {
 # These say something about the video, and are no gap in its scores.
 HARMLESS: frozenset[ReasonCode] = frozenset({"no_decay", "no_motion"})
 # The words above say all that these messages do.
-SELF_EVIDENT: frozenset[ReasonCode] = frozenset({"missing_poses", "missing_depth", "missing_actions", "no_motion"})
+SELF_EVIDENT: frozenset[ReasonCode] = frozenset({"missing_poses", "missing_depth", "no_motion"})

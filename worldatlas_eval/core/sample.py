@@ -35,6 +35,7 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     step: Annotated[int, msgspec.Meta(ge=0)] | None = None  # of training
     cluster: str | None = None  # shared by the seeds of one scene, where their ids do not show it
     dialect: DialectName | None = None  # of its action labels
+    context_frames: Annotated[int, msgspec.Meta(ge=0, le=200_000)] | None = None  # in place of the setting
     laps: Laps | None = None  # how often its loop or camera path is run
 
     @property

@@ -26,9 +26,9 @@ class Settings:
     fov: Annotated[float, Meta(ge=5, le=170)] | None
     pose_convention: Literal["c2w", "w2c"] | None
     trajectory_time: Literal["seconds", "frames"] | None
-    dialect: DialectName | None = None
-    laps: Laps | None = None
-    command_convention: Literal["c2w", "w2c", "c2w_opengl", "w2c_opengl"] | None = None
+    dialect: DialectName | None
+    laps: Laps | None
+    command_convention: Literal["c2w", "w2c", "c2w_opengl", "w2c_opengl"] | None
     crop: Crop | None
     context_frames: Annotated[int, Meta(ge=0, le=200_000)]
     ignore_overlays: bool

@@ -10,6 +10,9 @@ import numpy as np
 from worldatlas_eval.core.arrays import Floats
 
 MIN_DEPTH = 1e-3
+MOTION_STEPS = 12
+# Of a small motion's three turns and three shifts, those that a fit may use.
+EVERY_WAY, TURN_AND_ADVANCE = [0, 1, 2, 3, 4, 5], [0, 1, 2, 5]
 TURN_STEPS = 8  # enough to lose a moving thing that holds a third of the points
 
 
@@ -45,11 +48,11 @@ def robust_weights(errors: Floats, least_scale: float) -> Floats:
 
 
 def fit_motion(
-    rays: Floats, nearness: Floats, seen: Floats, start: Floats, least_scale: float, steps: int = 12
+    rays: Floats, nearness: Floats, seen: Floats, start: Floats, least_scale: float, free: list[int] = EVERY_WAY
 ) -> tuple[Floats, Floats]:
     """The motion that takes the points to the rays `seen`, and each point's remaining error (Gauss-Newton)."""
     motion = start.copy()
-    for _ in range(steps):
+    for _ in range(MOTION_STEPS):
         points = moved(rays, nearness, motion)
         inverse_z = 1 / np.maximum(points[:, 2], MIN_DEPTH)
         x, y, near = points[:, 0] * inverse_z, points[:, 1] * inverse_z, nearness * inverse_z
@@ -58,9 +61,11 @@ def fit_motion(
         # How (x, y) moves under a small motion (w, t), which takes a point p to p + w x p + nearness * t.
         none = np.zeros(len(x))
         by_motion = [[-x * y, 1 + x * x, -y, near, none, -near * x], [-1 - y * y, x * y, x, none, near, -near * y]]
-        jacobian = np.array(by_motion).transpose(2, 0, 1)
-        weighted = (jacobian * robust_weights(errors, least_scale)[:, None, None]).reshape(-1, 6)
-        step = np.linalg.solve(weighted.T @ jacobian.reshape(-1, 6) + 1e-9 * np.eye(6), weighted.T @ residuals.ravel())
+        jacobian = np.array(by_motion)[:, free].transpose(2, 0, 1)
+        weighted = (jacobian * robust_weights(errors, least_scale)[:, None, None]).reshape(-1, len(free))
+        normal = weighted.T @ jacobian.reshape(-1, len(free)) + 1e-9 * np.eye(len(free))
+        step = np.zeros(6)
+        step[free] = np.linalg.solve(normal, weighted.T @ residuals.ravel())
         motion[:3] = turn(step[:3]) @ motion[:3]
         motion[:3, 3] += step[3:]
         if np.abs(step).max() < least_scale / 100:

@@ -1,7 +1,7 @@
 """Laying a camera's motion beside its command, whatever its scale and pace.
 
 Both are cut into pieces of equal length, so pauses and hurry drop out. Pieces that go the same way are paired in order,
-as in a longest common subsequence. Frames are known by their places in the path.
+as in a longest common subsequence. Frames are known by their rows in the path.
 """
 
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from worldatlas_eval.core.arrays import Floats, Ints, Mask
+from worldatlas_eval.geometry.camera_path import CameraPath
 from worldatlas_eval.geometry.commands import (
     SHIFT,
     TURN,
@@ -22,7 +23,6 @@ from worldatlas_eval.geometry.commands import (
     usual_speeds,
     velocities_of,
 )
-from worldatlas_eval.geometry.returns import Path
 
 PIECES = 128
 SMOOTHING = 0.008  # of the video's length, which takes out jitter and footsteps
@@ -46,7 +46,7 @@ LEAST_DEPARTURE = 0.06  # of the command
 @dataclass(frozen=True)
 class _Pieces:
     directions: Floats  # (N, 6), of length 1
-    places: Floats  # where the middle of each lies
+    rows: Floats  # where the middle of each lies
 
 
 def _pieces(velocities: Floats, length: float) -> _Pieces:
@@ -90,7 +90,7 @@ def _retraced(made: Floats) -> Floats:
 
 
 class Obedience:
-    def __init__(self, path: Path, command: Command) -> None:
+    def __init__(self, path: CameraPath, command: Command) -> None:
         self.path, self.command, self.count = path, command, len(path.frames)
         made = velocities_of(path.poses)
         made[:, SHIFT] *= np.median(path.nearness)
@@ -121,7 +121,7 @@ class Obedience:
         scaled *= min(length / max(float(np.linalg.norm(scaled, axis=1).sum()), 1e-12), 1)
         self._asked, self._made = _pieces(self.balanced, length / PIECES), _pieces(scaled, length / PIECES)
 
-        lateness = np.abs(self._asked.places[:, None] - self._made.places) / self.count
+        lateness = np.abs(self._asked.rows[:, None] - self._made.rows) / self.count
         credit = _ramp(self._asked.directions @ self._made.directions.T, SAME_WAY) * (1 - _ramp(lateness, ON_TIME))
         offsets = np.abs(np.subtract.outer(*map(np.arange, credit.shape))) / PIECES
         credit *= 1 - _ramp(offsets, IN_STEP)
@@ -138,18 +138,11 @@ class Obedience:
     @cached_property
     def share_of_way_back(self) -> float | None:
         """On the command's longest excursion, if it has one. Scale can hide a circuit that stops half-way."""
-        return self.path.way_back(self._origin) if len(self.revisits) else None
-
-    def way_back_to(self, earlier: int, place: int) -> float:
-        """The same, given that the frame at `place` shows what the earlier one did."""
-        if place <= self._origin:
-            return 0.0
-        distance = self.path.distances_from(self._origin)[: place + 1 - self._origin]
-        return float(1 - distance[max(earlier - self._origin, 0)] / max(distance.max(), 1e-12))
+        return self.path.way_back(self.start_of_longest_excursion) if len(self.revisits) else None
 
     @cached_property
-    def _origin(self) -> int:
-        return self.place_of(self.revisits[np.diff(self.revisits).argmax(), 0])
+    def start_of_longest_excursion(self) -> int:
+        return self.row_of(self.revisits[np.diff(self.revisits).argmax(), 0])
 
     def score(self, way_back: float | None) -> float:
         if self.command.velocities is None and self._is_still:
@@ -158,7 +151,7 @@ class Obedience:
 
     @cached_property
     def revisits(self) -> Ints:
-        """(N, 2): the places on the command's timeline of each first visit and revisit."""
+        """(N, 2): the rows on the command's timeline of each first visit and revisit."""
         if self.command.revisits is not None:
             nearest: Ints = np.abs(self.command.revisits[..., None] - self.path.frames).argmin(axis=2)
             return nearest
@@ -169,37 +162,37 @@ class Obedience:
 
     @cached_property
     def progress(self) -> Floats:
-        """For each place of the video, the place on the command's timeline that it is carrying out."""
+        """For each row of the video, the row on the command's timeline that it is carrying out."""
         asked, made = self._anchors
         found: Floats = np.interp(np.arange(self.count), made, asked)
         return found
 
-    def place_of(self, commanded: float) -> int:
-        """Where the video carries out this place of the command."""
+    def row_of(self, commanded: float) -> int:
+        """Where the video carries out this row of the command."""
         return round(float(np.interp(commanded, *self._anchors)))
 
     @cached_property
     def _anchors(self) -> tuple[Floats, Floats]:
         asked, made = self._pairs.T
-        return np.append(0, self._asked.places[asked]), np.append(0, self._made.places[made])
+        return np.append(0, self._asked.rows[asked]), np.append(0, self._made.rows[made])
 
     @property
     def lag(self) -> float:
-        """The usual number of places by which the video is behind its command."""
+        """The usual number of rows by which the video is behind its command."""
         asked, made = self._anchors
         return float(np.median(made - asked))
 
     def departures(self, way_back: float | None) -> list[tuple[int, int]]:
-        """The stretches of the command's timeline that were not carried out, as their first and last places."""
+        """The stretches of the command's timeline that were not carried out, as their first and last rows."""
         if self._is_still:
             return [] if self.score(way_back) > 0.5 else [(0, self.count - 1)]
-        done = np.zeros(len(self._asked.places))
+        done = np.zeros(len(self._asked.rows))
         done[self._pairs[:, 0]] = self._credits
         window = np.ones(round(LEAST_DEPARTURE * PIECES) | 1)
         missed: Mask = np.convolve(np.pad(done, len(window) // 2, "edge"), window, "valid") < len(window) / 2
         edges = np.flatnonzero(np.diff(missed, prepend=False, append=False)).reshape(-1, 2)
-        places = np.rint(self._asked.places).astype(int)
-        found = [(int(places[start]), int(places[stop - 1])) for start, stop in edges if stop - start >= len(window)]
+        rows = np.rint(self._asked.rows).astype(int)
+        found = [(int(rows[start]), int(rows[stop - 1])) for start, stop in edges if stop - start >= len(window)]
         if not found and way_back is not None and way_back < CAME_BACK[1]:
             return [(int(self.revisits[0, 1]), int(self.revisits[-1, 1]))]
         return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -13,8 +14,7 @@ from worldatlas_eval.imaging.overlays import Scenery
 
 # Lengths are in pixels of a frame this long.
 LONG_SIDE = 320
-FEATURES = 300
-FEATURE_SIDE = 240
+FEATURES = 500
 MATCH_PIXELS = 4.0
 MIN_MATCHES = 8
 MAX_ZOOM = 1.6
@@ -40,6 +40,8 @@ MIN_DETAIL, MIN_DETAIL_SHARE = 0.5, 0.3
 MIN_DETAILED = 0.02  # the share of a picture that must have detail for it to score in full
 NOTHING_TO_GAIN = 0.99  # from this score on, no better alignment is looked for
 
+Found = TypeVar("Found")
+
 
 class Visit:
     """One small frame, and which of its pixels show scenery."""
@@ -56,7 +58,7 @@ class Visit:
     def features(self) -> matching.Features:
         if self._features is None:
             self._features = matching.sift_features(
-                levelled(grey_of(self.picture)), comparable_part(self.scenery), FEATURE_SIDE, FEATURES
+                levelled(grey_of(self.picture)), comparable_part(self.scenery), most=FEATURES
             )
         return self._features
 
@@ -130,6 +132,17 @@ def compare_visits(first: Visit, revisit: Visit, homography: Floats) -> Likeness
     return Likeness(structure * colour, np.maximum(detail, 1 - colour), comparable)
 
 
+def best_of(
+    expected: Found,
+    matched: Callable[[], Found | None],
+    merit: Callable[[Found], float],
+    enough: float = NOTHING_TO_GAIN,
+) -> Found:
+    """A comparison under the expected alignment or, if that has more merit, under one from matched features."""
+    other = matched() if merit(expected) < enough else None
+    return other if other is not None and merit(other) > merit(expected) else expected
+
+
 def best_likeness(
     first: Visit,
     revisit: Visit,
@@ -137,13 +150,15 @@ def best_likeness(
     merit: Callable[[Likeness], float] = lambda likeness: likeness.score() or 0.0,
     is_plausible: Callable[[Match], bool] = lambda match: True,
 ) -> tuple[Likeness, bool]:
-    """Under the given homography or under a matched one, whichever has more merit, and whether it was the latter."""
-    given = compare_visits(first, revisit, homography)
-    if merit(given) < NOTHING_TO_GAIN and (match := match_visits(first, revisit)) and is_plausible(match):
-        matched = compare_visits(first, revisit, match.homography)
-        if merit(matched) > merit(given):
-            return matched, True
-    return given, False
+    """`best_of` for two visits, and whether matched features gave it."""
+    expected = compare_visits(first, revisit, homography)
+
+    def matched() -> Likeness | None:
+        match = match_visits(first, revisit)
+        return compare_visits(first, revisit, match.homography) if match and is_plausible(match) else None
+
+    best = best_of(expected, matched, merit)
+    return best, best is not expected
 
 
 def chance_score(visit: Visit) -> float:

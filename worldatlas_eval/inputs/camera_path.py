@@ -1,16 +1,14 @@
 """The camera's path at chosen frames: from the sidecar if that belongs to the video, and else from the video itself."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from worldatlas_eval.core.arrays import Floats, Ints
-from worldatlas_eval.core.errors import suppress_broken
+from worldatlas_eval.core.errors import NotApplicable, suppress_broken
 from worldatlas_eval.core.inputs import Input
 from worldatlas_eval.core.registry import register
 from worldatlas_eval.core.sampling import spread
+from worldatlas_eval.geometry.camera_path import CameraPath
 from worldatlas_eval.geometry.depth_maps import GRID, as_shares, nearness_grid, shrunk_nearness
-from worldatlas_eval.geometry.returns import Path
 from worldatlas_eval.geometry.tracks import find_jumps, poses_at, without_jumps
 from worldatlas_eval.inputs.estimated_track import tracking_lost
 from worldatlas_eval.inputs.odometry import FOLLOWER, ODOMETRY
@@ -19,21 +17,13 @@ from worldatlas_eval.inputs.sidecar_track import SIDECAR_TRACK
 from worldatlas_eval.inputs.thumbnails import THUMBNAILS
 from worldatlas_eval.inputs.track_test import SIDECAR, TRACK_TEST, expect_whole_track, has_whole_track
 from worldatlas_eval.inputs.video import VIDEO
+from worldatlas_eval.recall.evidence import MOSTLY_LOST
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 
 KEPT_FRAMES = 160
 DEPTH_MAPS = 32
-MAX_LOST_SHARE = 0.5
 # In half turns, where a walk of one scene depth counts as a radian.
 LEAST_JUMP = 0.12
-
-
-@dataclass(frozen=True)
-class CameraPath:
-    path: Path
-    source: str  # the details' `pose_source`
-    lost: list[tuple[int, int]]  # the frames between which the video could not be followed
-    jumps: list[int]  # the first frame after each jump cut
 
 
 def kept_frames(rollout: RolloutAnalysis) -> Ints:
@@ -62,20 +52,13 @@ def _camera_path(rollout: RolloutAnalysis) -> CameraPath:
         grids, usual, lost = own.nearness, 1.0, own.gaps
     nearness = _nearness_at(wanted, grids, usual, max(2 * rollout[VIDEO].fps, rollout[VIDEO].frame_count / DEPTH_MAPS))
     jumps = find_jumps(frames, poses, np.pi / max(float(np.median(nearness)), 1e-12), LEAST_JUMP)
-    cuts = np.sort([*frames[1:][jumps], *(stop for _, stop in lost)])
     rows, columns = rollout[OVERLAYS].window(size)
     width, height = columns.stop - columns.start, rows.stop - rows.start
     to_shares = np.array(
         [[1 / width, 0, (0.5 - columns.start) / width], [0, 1 / height, (0.5 - rows.start) / height], [0, 0, 1]]
     )
-    path = Path(
-        wanted,
-        poses_at(wanted, frames, without_jumps(poses, jumps)),
-        to_shares @ camera,
-        nearness,
-        np.searchsorted(cuts, wanted, "right"),
-    )
-    return CameraPath(path, source, lost, frames[1:][jumps].tolist())
+    at_rows = poses_at(wanted, frames, without_jumps(poses, jumps))
+    return CameraPath(wanted, at_rows, to_shares @ camera, nearness, source, lost, frames[1:][jumps].tolist())
 
 
 def _sidecar_nearness(rollout: RolloutAnalysis) -> dict[int, Floats]:
@@ -115,7 +98,11 @@ CAMERA_PATH = register(
 
 def require_followed(rollout: RolloutAnalysis) -> None:
     """Raises if the video's own motion is needed, and most of it is unknown."""
-    video, lost = rollout[VIDEO], rollout[CAMERA_PATH].lost
-    share = sum(stop - start for start, stop in lost) / video.frame_count
-    if share > MAX_LOST_SHARE:
-        raise tracking_lost(video, lost[0][0], f"and for {share:.0%} of the video in all")
+    if rollout[CAMERA_PATH].share_lost > MOSTLY_LOST:
+        raise lost_camera(rollout)
+
+
+def lost_camera(rollout: RolloutAnalysis) -> NotApplicable:
+    path = rollout[CAMERA_PATH]
+    start, _ = max(path.lost, key=lambda gap: gap[1] - gap[0])
+    return tracking_lost(rollout[VIDEO], start, f"and for {path.share_lost:.0%} of the video in all")

@@ -48,7 +48,8 @@ class Pairing:
 
 def _pair_by_time(rollout: RolloutAnalysis) -> Pairing:
     """The reference's first `context_frames` are not compared. The rollout may start with them, or after them."""
-    video, reference, context_frames = rollout[VIDEO], rollout[REFERENCE][VIDEO], rollout.settings.context_frames
+    video, reference, own = rollout[VIDEO], rollout[REFERENCE][VIDEO], rollout.sample.context_frames
+    context_frames = rollout.settings.context_frames if own is None else own
     count, theirs, ratio = video.frame_count, reference.frame_count, reference.fps / video.fps
     ratio = 1.0 if abs(ratio - 1) <= SAME_RATE else ratio
     rates = f"is saved at {video.fps:g} fps and {reference.path} at {reference.fps:g}"
@@ -120,4 +121,8 @@ def _start(rollout: RolloutAnalysis, context_frames: int, span: float, ratio: fl
     )
 
 
-PAIRING = register(Input(name="pairing", word="reference", make=_pair_by_time, needs=(VIDEO, FIRST_FRAME, REFERENCE)))
+PAIRING = register(
+    Input(
+        name="pairing", word="reference", make=_pair_by_time, files=("sample",), needs=(VIDEO, FIRST_FRAME, REFERENCE)
+    )
+)

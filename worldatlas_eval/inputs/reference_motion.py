@@ -9,11 +9,14 @@ from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.inputs import Input
 from worldatlas_eval.core.registry import register
 from worldatlas_eval.geometry.commands import SHIFT, Command, between, velocities_of
-from worldatlas_eval.inputs.camera_path import CAMERA_PATH
 from worldatlas_eval.inputs.pairing import PAIRING
+from worldatlas_eval.inputs.recall import EVIDENCE
 from worldatlas_eval.inputs.reference import REFERENCE
-from worldatlas_eval.inputs.revisits import VISITS, find_revisits
+from worldatlas_eval.recall.evidence import HALF_TESTED
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
+
+# Each commanded revisit counts the same, so one with under this share of the largest weight is not asked for.
+LEAST_WEIGHT_ASKED = 0.1
 
 
 class ReferenceMotion(msgspec.Struct):
@@ -21,20 +24,26 @@ class ReferenceMotion(msgspec.Struct):
 
     frames: list[int]
     velocities: list[list[float]]  # from each of `frames` to the next, with shifts in scene depths
-    revisits: list[tuple[int, int]]  # frames
+    revisits: list[tuple[int, int]]  # the frames of those that test memory
+    frames_back: list[int]  # those of `frames` in which the camera is back at an earlier view
 
 
 def _motion(rollout: RolloutAnalysis) -> ReferenceMotion:
-    reference = rollout[REFERENCE]
-    reference.announce(VISITS)
-    reference.announce(CAMERA_PATH)
-    path = reference[CAMERA_PATH].path
+    evidence = rollout[REFERENCE][EVIDENCE]
+    path, frames = evidence.path, evidence.path.frames
     velocities = velocities_of(path.poses)
     velocities[:, SHIFT] *= np.median(path.nearness)
-    revisits = [
-        (int(path.frames[one.partner]), int(path.frames[one.place])) for one in find_revisits(reference).revisits
-    ]
-    return ReferenceMotion(path.frames.tolist(), velocities.tolist(), revisits)
+    real = [one for one in evidence.revisits if not one.is_debt] if evidence.area_tested else []
+    is_back = np.zeros(len(frames), bool)
+    for one in real:
+        rows = slice(one.rows[0], one.rows[1] + 1)
+        is_back[rows] |= evidence.sightlines(one.first).is_back[rows]
+    # A reference that only glances aside, or that cannot be judged itself, asks nothing of the models.
+    is_a_test = evidence.area_tested * evidence.time_tested >= HALF_TESTED and not evidence.unknown
+    heaviest = max((one.weight for one in real), default=0)
+    asked = [one for one in real if is_a_test and one.weight >= LEAST_WEIGHT_ASKED * heaviest]
+    revisits = [(int(frames[one.first]), int(frames[one.closest])) for one in asked]
+    return ReferenceMotion(frames.tolist(), velocities.tolist(), revisits, frames[is_back].tolist())
 
 
 def _as_command(rollout: RolloutAnalysis) -> Command:
@@ -57,7 +66,7 @@ REFERENCE_MOTION = register(
         name="reference_motion",
         make=_motion,
         needs=(REFERENCE,),
-        may_use=(CAMERA_PATH, VISITS),  # the reference's
+        may_use=(EVIDENCE,),  # the reference's
         checked=False,
         stored_as=ReferenceMotion,
         stored_with="reference",

@@ -11,7 +11,7 @@ import numpy as np
 from worldatlas_eval.core.arrays import Floats, Ints
 from worldatlas_eval.geometry.cameras import USUAL_FIELD_OF_VIEW, pinhole
 from worldatlas_eval.geometry.depth_maps import as_shares, nearness_grid
-from worldatlas_eval.geometry.motion import fit_motion, projection, rays_of
+from worldatlas_eval.geometry.motion import fit_motion, fit_turns, projection, rays_of
 from worldatlas_eval.geometry.tracks import poses_at
 from worldatlas_eval.odometry import strides as cutting
 from worldatlas_eval.odometry.bundle import Bundle
@@ -120,10 +120,16 @@ def _follow(sightings: Sequence[Sighting], stride: Stride, camera: Floats, nearn
 
 
 def _turn(sightings: Sequence[Sighting], strides: Sequence[Stride], camera: Floats) -> Floats:
+    """Each stride's sightings are fitted together, on the corners that were followed through all of them."""
     poses = [np.eye(4)]
     for stride in strides:
-        at_infinity = np.zeros(len(sightings[stride.start].ids))
-        poses += list(poses[-1] @ np.array(list(_follow(sightings, stride, camera, at_infinity))))
+        key, *later = sightings[stride.start : stride.stop + 1]
+        ids = key.shared_with(later[-1])[0]
+        seen = rays_of(np.array([one.pixels[np.searchsorted(one.ids, ids)] for one in later]), camera)
+        rays = np.broadcast_to(rays_of(stride.before, camera), seen.shape)
+        turns = np.tile(np.eye(4), (len(later), 1, 1))
+        turns[:, :3, :3] = fit_turns(rays, seen, np.array([cutting.LEAST_ERROR_PIXELS / camera[0, 0]]))[0]
+        poses += list(poses[-1] @ turns.transpose(0, 2, 1))
     return np.array(poses)
 
 

@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from pykdtree.kdtree import KDTree
 
 from worldatlas_eval.core.arrays import Floats
+from worldatlas_eval.core.sampling import spread
 from worldatlas_eval.geometry.cameras import pinhole
 from worldatlas_eval.geometry.motion import fit_turns, rays_of
 from worldatlas_eval.odometry.tracking import MIN_FOLLOWED, Sighting
@@ -28,7 +29,7 @@ ROUGHNESS_ALLOWED = 5.0
 # A shorter walk amid turns is something that moved in the scene, unless a turn explains this little of it.
 MIN_WALK_SECONDS, PLAIN_WALK_ERROR_SHARE = 1.0, 0.25
 FIELDS_OF_VIEW = (30.0, 140.0)
-STRIDES_FOR_FOCAL = 24
+STRIDES_FOR_FOCAL, CORNERS_FOR_FOCAL = 24, 100
 FOCAL_ROUNDS, FOCALS_IN_A_ROUND = 4, 7  # this finds it to within 0.4 degrees
 
 Kind = Literal["still", "turn", "walk", "lost"]
@@ -100,6 +101,8 @@ def estimate_field_of_view(strides: Sequence[Stride], size: tuple[int, int]) -> 
 
 def _best_field_of_view(stride: Stride, size: tuple[int, int]) -> tuple[float, float]:
     """In degrees, with the error that it leaves. Each round tries a finer grid around the best of the last."""
+    some = spread(len(stride.before), CORNERS_FOR_FOCAL)
+    stride = replace(stride, before=stride.before[some], after=stride.after[some])
     low, high = FIELDS_OF_VIEW
     for _ in range(FOCAL_ROUNDS):
         tried = np.linspace(low, high, FOCALS_IN_A_ROUND)

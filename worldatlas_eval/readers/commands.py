@@ -43,7 +43,7 @@ class Commands:
         self._files, self._sample, self._frame_count = files, sample, frame_count
         self._dialect = sample.dialect or (settings.dialect if settings else None)
         self._stated_laps = sample.laps or (settings.laps if settings else None)
-        self._convention = (settings.command_convention if settings else None) or "c2w"
+        self._stated_convention = settings.command_convention if settings else None
         self._steps_source = "camera_path" if sample.camera_path else "loop"
         self._passed_over: list[str] = []
         self._notes: list[str] = []
@@ -52,6 +52,17 @@ class Commands:
     def warnings(self) -> list[str]:
         """For the details: what was passed over, and how many laps were recognised."""
         return list(dict.fromkeys(self._passed_over + self._notes))
+
+    @property
+    def has_bare_matrices(self) -> bool:
+        """Whether the command is an array of poses, with nothing to say which way round they are."""
+        is_array = (self._files.commanded_poses or "").endswith(".npy")
+        return is_array and self._may_use_files and self._lap is None and not self._stated_convention
+
+    @property
+    def chose_own_laps(self) -> bool:
+        """Whether the model ran several laps that the operator did not ask for."""
+        return self.laps > 1 and not self._stated_laps
 
     def path(self) -> Command:
         if self._follows_steps and self._lap is not None:
@@ -156,7 +167,7 @@ class Commands:
         if not path:
             return None
         if path.endswith(".npy"):
-            return Poses(in_opencv_axes(read_matrices(Path(path)), self._convention))
+            return Poses(in_opencv_axes(read_matrices(Path(path)), self._stated_convention or "c2w"))
         try:
             script = read_script(path, self._files, self._frame_count)
             return timeline_of(script, dialect, path) if isinstance(script, Labels) else script

@@ -32,6 +32,7 @@ _ROLES_BY_GROUP: dict[FileGroup, tuple[str, ...]] = {
     "clouds": ("actions", "bundled_clouds", *CLOUD_KEYS, "sample"),
     "command": ("actions", "commanded_poses", _CAMERA_ARCHIVE, "sample"),
     "reference": tuple(_REFERENCE),
+    "sample": ("sample",),
 }
 # These only name or describe a sample. Any other field of its manifest row may change a score.
 _DESCRIPTIVE = {"sample_id", "suite", "style", "environment", "scene", "prediction_stem", "prompt_target"}

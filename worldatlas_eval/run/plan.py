@@ -22,7 +22,7 @@ from worldatlas_eval.readers.model_names import listed, with_usable_names
 from worldatlas_eval.readers.pattern import reference_videos
 from worldatlas_eval.readers.sidecars import Places, SidecarFinder
 from worldatlas_eval.readers.stills import ASSUMED_FPS
-from worldatlas_eval.run.samples import Rollout, by_step, for_pattern, matched, sample_named, videos_of
+from worldatlas_eval.run.samples import SampleFiles, by_step, for_pattern, matched, sample_named, videos_of
 
 Paths: TypeAlias = str | Path | Sequence[str | Path]
 
@@ -33,7 +33,7 @@ class Model:
     folder: Path
     named_folder: str
     places: Places
-    rollouts: list[Rollout]  # sorted by sample id
+    rollouts: list[SampleFiles]  # sorted by sample id
     unmatched_videos: list[str]
     is_reference: bool = False
 
@@ -101,11 +101,11 @@ def find_work(results: Paths, inputs: Inputs, incumbents: Collection[str] = ()) 
     return Work(models, notices, [alert for folder in found for alert in folder.alerts] + refusals)
 
 
-def _claimed(rollout: Rollout, folder: ModelFolder) -> list[str]:
+def _claimed(rollout: SampleFiles, folder: ModelFolder) -> list[str]:
     return [rollout.files.video] if rollout.files else videos_of(rollout.sample, folder)
 
 
-def _has_video(rollout: Rollout) -> bool:
+def _has_video(rollout: SampleFiles) -> bool:
     return not (rollout.reason and rollout.reason.code == "missing_video")
 
 
@@ -146,22 +146,22 @@ def _model_folders(
 
 def _expected(
     suite: Suite, name: str, rows: Sequence[Sample] | None, videos: Mapping[str, Sequence[Sample]], inputs: Inputs
-) -> Iterator[Rollout]:
+) -> Iterator[SampleFiles]:
     """A model's samples, with no files yet. `videos` are each model's, as the samples that their names tell."""
     pattern, found = inputs.pattern or "", sorted(videos[name], key=lambda one: one.sample_id)
     if rows and ("{seed}" in pattern or "{step}" in pattern):
         expected = for_pattern(rows, found, videos.values())
     else:
-        expected = list(map(Rollout, rows or found))
+        expected = list(map(SampleFiles, rows or found))
     for rollout in expected:
         sample = suite.complete_sample(rollout.sample)
         if inputs.loop and not (sample.loop or sample.camera_path):
             sample = suite.complete_sample(msgspec.structs.replace(sample, loop=inputs.loop))
-        yield Rollout(sample, open_seed=rollout.open_seed and "{seed}" in pattern)
+        yield SampleFiles(sample, open_seed=rollout.open_seed and "{seed}" in pattern)
 
 
 def _notices(
-    folder: ModelFolder, rollouts: Sequence[Rollout], strays: Sequence[str], finder: SidecarFinder, inputs: Inputs
+    folder: ModelFolder, rollouts: Sequence[SampleFiles], strays: Sequence[str], finder: SidecarFinder, inputs: Inputs
 ) -> list[str]:
     notices, files = [], [rollout.files for rollout in rollouts if rollout.files]
     if strays:
@@ -198,7 +198,9 @@ def _with_reference(suite: Suite, reference: ModelFolder, models: Sequence[Model
     samples = {
         sample_id: msgspec.structs.replace(rollouts[sample_id].sample, step=None) for sample_id in sorted(truths)
     }
-    own = [Rollout(sample, finder.files_of(truths[sample_id].video, sample)) for sample_id, sample in samples.items()]
+    own = [
+        SampleFiles(sample, finder.files_of(truths[sample_id].video, sample)) for sample_id, sample in samples.items()
+    ]
     return [Model(usable.name, reference.path, str(reference.path), places, own, [], is_reference=True)]
 
 

@@ -16,7 +16,7 @@ from worldatlas_eval.results.seeds import agreed_seeds
 _STEP_AT_END = re.compile(r"_step(\d+)$")
 
 
-class Rollout(Struct, frozen=True):
+class SampleFiles(Struct, frozen=True):
     """A sample with its files, or with the reason why it has none."""
 
     sample: Sample
@@ -38,7 +38,7 @@ def sample_named(stem: str, suite: str, has_step: bool) -> Sample:
     )
 
 
-def for_pattern(rows: Sequence[Sample], own: Sequence[Sample], models: Iterable[Sequence[Sample]]) -> list[Rollout]:
+def for_pattern(rows: Sequence[Sample], own: Sequence[Sample], models: Iterable[Sequence[Sample]]) -> list[SampleFiles]:
     """The manifest's rows for each of a model's steps and seeds, unless a row fixes those. They have no files yet.
 
     `own` are the model's videos and `models` every model's, as `sample_named` reads them. A model is also expected to
@@ -54,7 +54,9 @@ def for_pattern(rows: Sequence[Sample], own: Sequence[Sample], models: Iterable[
             for step in steps if row.step is None else [row.step]:
                 stem = variant_name(name, seed, None if None in steps else step)
                 sample = replace(row, sample_id=sample_id, prediction_stem=stem, seed=seed, step=step)
-                rollouts.append(Rollout(sample, open_seed=row.seed is None and not SEED_IN_NAME.search(row.sample_id)))
+                rollouts.append(
+                    SampleFiles(sample, open_seed=row.seed is None and not SEED_IN_NAME.search(row.sample_id))
+                )
     return sorted(rollouts, key=lambda rollout: rollout.sample.sample_id)
 
 
@@ -73,7 +75,7 @@ def videos_of(sample: Sample, folder: ModelFolder) -> list[str]:
     )
 
 
-def matched(expected: Rollout, folder: ModelFolder, finder: SidecarFinder) -> Rollout:
+def matched(expected: SampleFiles, folder: ModelFolder, finder: SidecarFinder) -> SampleFiles:
     sample, videos = expected.sample, videos_of(expected.sample, folder)
     if len(videos) == 1:
         return replace(expected, files=finder.files_of(videos[0], sample))
@@ -84,7 +86,7 @@ def matched(expected: Rollout, folder: ModelFolder, finder: SidecarFinder) -> Ro
     return replace(expected, reason=Reason("missing_video", message))
 
 
-def by_step(name: str, rollouts: Sequence[Rollout], always: bool) -> Mapping[str, list[Rollout]]:
+def by_step(name: str, rollouts: Sequence[SampleFiles], always: bool) -> Mapping[str, list[SampleFiles]]:
     """Each checkpoint is a model of its own, named <model>@<step>. A mean over checkpoints would mean nothing."""
     steps = {rollout.sample.step for rollout in rollouts}
     return {

@@ -28,7 +28,7 @@ from worldatlas_eval.run.jobs import Job, JobResult, run_job, use_networks
 from worldatlas_eval.run.plan import Inputs, Model, Paths, find_work
 from worldatlas_eval.run.pool import Pool, PoolOptions
 from worldatlas_eval.run.recap import Recaps
-from worldatlas_eval.run.samples import Rollout
+from worldatlas_eval.run.samples import SampleFiles
 from worldatlas_eval.run.transposed import transposed_alerts
 from worldatlas_eval.run.write_results import ResultWriter
 
@@ -128,12 +128,12 @@ def score(
         for file in (SUMMARY_FILE, SCORES_FILE):
             require_replaceable(folder.path / name / file, suite)
     assembly = Assembly(suite_named(suite), resolved, CacheKeys(resolved, precision, folder, suite))
-    recaps, findings = Recaps(folder, assembly, names), _Findings(names)
+    recaps, evidence = Recaps(folder, assembly, names), _Evidence(names)
     unchanged = {}
     for one in models if cache and limit is None and not shard else ():
         if recap := recaps.current(one):
             unchanged[one.name] = recap, Merged(list(recap.brief_records()), runtimes=recap.runtimes)
-            findings.add_unchanged(one.name, unchanged[one.name][1].records, recap.openings)
+            evidence.add_unchanged(one.name, unchanged[one.name][1].records, recap.openings)
 
     chosen = [(one.name, rollout) for one in models for rollout in _first(one, limit)][share]
     run, jobs = ScoreRun(folder.path, notices=work.notices, alerts=work.alerts), []
@@ -141,14 +141,14 @@ def score(
         if rollout.files and name not in unchanged:
             request = Request(rollout.files, rollout.sample, resolved.settings, names)
             job, outcomes = _job(name, request, folder, assembly.keys, Cache(folder, name) if cache else None)
-            findings.add(name, rollout.sample.sample_id, outcomes)
+            evidence.add(name, rollout.sample.sample_id, outcomes)
             jobs += [job] if job else []
     with closing(_execute(jobs, options, scheduler, run.notices)) as finished:
         for job, result in reported(finished, len(jobs), progress):
             sample_id = job.request.sample.sample_id
             entry = Cache(folder, job.model).store(sample_id, result.identity, result.outcomes, job.keys)
             found = entry.current(result.identity, job.keys) | result.outcomes
-            findings.add(job.model, sample_id, unless_short(found, job.request))
+            evidence.add(job.model, sample_id, unless_short(found, job.request))
             run.computed += bool(result.outcomes)
     run.reused = len(chosen) - run.computed
 
@@ -163,13 +163,13 @@ def score(
         run.notices += [*written.notices, *left_behind(folder, remaining, [one.folder for one in models])]
         run.alerts += [*written.alerts, *vanished.values()]
         for one in models:
-            findings.add_unmatched(one)
-    run.alerts += [] if pattern or manifest or run.alerts else transposed_alerts(findings.openings)
-    run.problems = [problem for key in sorted(findings.problems) for problem in findings.problems[key]]
+            evidence.add_unmatched(one)
+    run.alerts += [] if pattern or manifest or run.alerts else transposed_alerts(evidence.openings)
+    run.problems = [problem for key in sorted(evidence.problems) for problem in evidence.problems[key]]
     return run
 
 
-class _Findings:
+class _Evidence:
     """What a run keeps of each rollout's outcomes, by model and sample id. Their details would fill the memory."""
 
     def __init__(self, metrics: Sequence[str]) -> None:
@@ -216,7 +216,7 @@ def _prepared(out: str | Path) -> OutDir:
     return folder
 
 
-def _first(model: Model, limit: int | None) -> list[Rollout]:
+def _first(model: Model, limit: int | None) -> list[SampleFiles]:
     return [rollout for rollout in model.rollouts if rollout.files][:limit]
 
 

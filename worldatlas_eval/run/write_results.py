@@ -25,7 +25,7 @@ from worldatlas_eval.run.assembly import Assembly
 from worldatlas_eval.run.cache import Cache, Entry
 from worldatlas_eval.run.plan import Model
 from worldatlas_eval.run.recap import Recap, Recaps, stamps_digest
-from worldatlas_eval.run.samples import Rollout
+from worldatlas_eval.run.samples import SampleFiles
 
 
 @dataclass
@@ -143,17 +143,22 @@ class ResultWriter:
         )
         return same and stored.reference_folder == model.places.reference
 
-    def _estimated(self, rollout: Rollout) -> bool:
+    def _estimated(self, rollout: SampleFiles) -> bool:
         return rollout.files is not None and estimates_poses(rollout.files, self.assembly.config.settings)
 
-    def _outcomes(self, rollout: Rollout, entry: Entry | None) -> Mapping[str, Outcome]:
+    def _outcomes(self, rollout: SampleFiles, entry: Entry | None) -> Mapping[str, Outcome]:
         if not entry or not rollout.files:
             return {}
         outcomes = entry.current(entry.identity, self.assembly.keys.of(rollout.files).metrics)
         return unless_short(outcomes, Request(rollout.files, rollout.sample, self.assembly.config.settings, ()))
 
     def _record(
-        self, model: Model, rollout: Rollout, entry: Entry | None, outcomes: Mapping[str, Outcome], names: Sequence[str]
+        self,
+        model: Model,
+        rollout: SampleFiles,
+        entry: Entry | None,
+        outcomes: Mapping[str, Outcome],
+        names: Sequence[str],
     ) -> Record[Raw]:
         states = entry.identity.states if entry else {}
         return self.assembly.record(
@@ -180,7 +185,7 @@ class ResultWriter:
         )
 
 
-def _current_entry(cache: Cache, rollout: Rollout) -> Entry | None:
+def _current_entry(cache: Cache, rollout: SampleFiles) -> Entry | None:
     """The rollout's cached outcomes, with the identity of its files as they are now."""
     entry = cache.load(rollout.sample.sample_id, rollout.files) if rollout.files else None
     if entry and rollout.files and not entry.identity.is_current(rollout.files, rollout.sample):

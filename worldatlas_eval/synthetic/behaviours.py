@@ -12,13 +12,14 @@ from worldatlas_eval.core.errors import UsageError, unknown_name
 from worldatlas_eval.core.loops import CAMERA_PATHS, PAN_DEGREES
 from worldatlas_eval.synthetic.flaws import exposed, letterboxed, overlaid, smeared, warped
 from worldatlas_eval.synthetic.raster import Scene
-from worldatlas_eval.synthetic.room import Room, make_room, with_changed_boxes, with_walls_moved
+from worldatlas_eval.synthetic.room import Face, Room, make_room, subject_at, with_changed_boxes, with_walls_moved
 from worldatlas_eval.synthetic.textures import paint, smooth_noise
 
 BEHAVIOURS = {
     "perfect": "remembers everything",
     "forgets": "replaces the room at half-way",
     "fades": "loses patches of every surface, with a set half-life",
+    "melts": "lets every surface turn into another from the start, with a set half-life",
     "relit": "dims and warms the light at half-way",
     "frozen": "never moves",
     "never_returns": "goes away and does not come back",
@@ -59,6 +60,8 @@ class Rollout:
     warping: float = 0.0  # as a share of the width
     overlays: bool = False  # keys, a toolbar and a watermark
     letterbox: float = 0.0  # a bar of this share of the height is added above and below
+    subject: bool = False  # a figure walks to and fro in the first view
+    fade_to_first: float = 0.0  # this share of the video, at its end, is cross-faded into its first frame
 
     def __post_init__(self) -> None:
         for kind, name, known in (("loop", self.loop, CAMERA_PATHS), ("behaviour", self.behaviour, BEHAVIOURS)):
@@ -133,13 +136,26 @@ def views(rollout: Rollout) -> Iterator[tuple[Image, Floats]]:
     later_room = _room_after_half_way(room, rollout)
     after = before if later_room is room else _scene(later_room, rollout)
     fade = _Fade(room, before, rollout) if rollout.behaviour == "fades" else None
+    melt = _Melt(room, before, rollout) if rollout.behaviour == "melts" else None
+    subject = _scene_of(subject_at(0).faces(), rollout) if rollout.subject else None
+    first = None
     for number, pose in enumerate(true_poses(rollout)):
         # On a retraced path this is the time since the camera last stood here.
         gap_seconds = (2 * number - (rollout.frames - 1)) / rollout.fps
+        progress = number / max(rollout.frames - 1, 1)
         scene = before if gap_seconds <= 0 else fade.after(gap_seconds) if fade else after
+        scene = melt.after(number / rollout.fps) if melt else scene
         picture, depth = scene.draw(pose, rollout.camera, rollout.width, rollout.height)
+        if subject:
+            figure = Scene(subject_at(progress).faces(), subject.textures)
+            shown, distance = figure.draw(pose, rollout.camera, rollout.width, rollout.height)
+            picture, depth = np.where((distance < depth)[..., None], shown, picture), np.minimum(distance, depth)
         if rollout.behaviour == "relit" and gap_seconds > 0:
             picture = cv2.transform(picture, np.diag(RELIT_GAINS))
+        first = picture if first is None else first
+        if (faded := progress - (1 - rollout.fade_to_first)) > 0:
+            share = faded / rollout.fade_to_first
+            picture = cv2.addWeighted(picture, 1 - share, first, share, 0)
         yield _as_filmed(picture, depth, rollout, number / rollout.fps)
 
 
@@ -170,9 +186,12 @@ def _room_after_half_way(room: Room, rollout: Rollout) -> Room:
 
 
 def _scene(room: Room, rollout: Rollout, repaint: int = 0) -> Scene:
+    return _scene_of(room.faces(), rollout, repaint)
+
+
+def _scene_of(faces: list[Face], rollout: Rollout, repaint: int = 0) -> Scene:
     # One texel to a pixel at 4.5 m: sharp on the walls, with little aliasing.
     texels_per_metre = rollout.camera[0, 0] / 4.5
-    faces = room.faces()
     return Scene(faces, [paint(face.paint_seed + repaint, face.metres, texels_per_metre) for face in faces])
 
 
@@ -199,3 +218,15 @@ class _Fade:
                 cv2.copyTo(new, (lost_at < level).view(np.uint8), old.copy()) for old, new, lost_at in layers
             ]
         return self.current
+
+
+class _Melt:
+    """The room with every surface blended ever further into another. No frame differs much from the one before."""
+
+    def __init__(self, room: Room, original: Scene, rollout: Rollout) -> None:
+        self._faces, self._half_life_seconds = room.faces(), rollout.half_life_seconds
+        self._layers = list(zip(original.textures, _scene(room, rollout, repaint=OTHER_WORLD).textures, strict=True))
+
+    def after(self, seconds: float) -> Scene:
+        kept = 0.5 ** (seconds / self._half_life_seconds)
+        return Scene(self._faces, [cv2.addWeighted(old, kept, new, 1 - kept, 0) for old, new in self._layers])

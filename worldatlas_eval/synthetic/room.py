@@ -12,6 +12,7 @@ BOX_COUNT = 14
 # Every loop stays inside this circle on the floor, and every box outside it.
 WALK_CENTRE = (0.6, 1.0)
 WALK_RADIUS = 2.5
+SUBJECT_REACH, SUBJECT_CROSSINGS = 1.0, 3  # metres to either side, and how often it crosses
 
 
 @dataclass(frozen=True)
@@ -98,3 +99,8 @@ def with_walls_moved(room: Room, metres: float) -> Room:
     """Moves all four walls outwards, or inwards for a negative distance."""
     width, height, length = room.shell.size
     return replace(room, shell=replace(room.shell, size=(width + 2 * metres, height, length + 2 * metres)))
+
+
+def subject_at(progress: float) -> Box:
+    """A figure in front of the first view, at this share of the video. It ends on the other side than it began."""
+    return Box(SUBJECT_REACH * np.sin(SUBJECT_CROSSINGS * np.pi * progress - 0.8), 2.3, (0.8, 1.9, 0.3), 0.0, 77)

@@ -13,6 +13,8 @@ from worldatlas_eval.core.suite import Curve
 from worldatlas_eval.panels.svg import Plot, Point
 
 GAP_LABEL, AWAY_LABEL = "time between the two visits (s)", "time out of view (s)"
+# The details whose product is the score.
+RECALL_FACTORS = ("share_kept", "share_tested", "share_reached", "share_of_turn_made")
 
 
 class _Pair(msgspec.Struct, gc=False):
@@ -102,8 +104,12 @@ def timeline(recall: dict[str, Any], following: dict[str, Any], has_film: bool) 
     for stretch in following.get("departures", ()):
         ends = stretch["from_seconds"], stretch["to_seconds"]
         plot.line([(ends[0], 0), (ends[0], 1), (ends[1], 1), (ends[1], 0)], "astray")
-    plot.axes("video time (s)", "recall")
+    plot.axes("video time (s)", "share the same")
     points = [(row["seconds"], row["score"]) for row in recall["revisits"]]
+    if "share_kept" in recall and points:
+        score = math.prod(recall.get(key, 1) for key in RECALL_FACTORS)
+        plot.line([(0, score), (length, score)], "second")
+        plot.text((0, score), f"recall {score:.2f}", "mark begin", (6, 14 if score > 0.5 else -6))
     plot.line(points, "out")
     if has_film:
         for number, (seconds, score) in enumerate(points):
@@ -113,6 +119,7 @@ def timeline(recall: dict[str, Any], following: dict[str, Any], has_film: bool) 
     marks = (
         (recall["forgetting_onset_frame"], "forgetting sets in", -6),
         (recall.get("collapse_frame"), "the picture falls apart", -20),
+        (recall.get("fade_frame"), "it fades into an earlier view", 14),
     )
     for frame, words, rise in marks:
         if frame is not None:

@@ -10,9 +10,6 @@ from worldatlas_eval.core.arrays import Floats
 FLOORS_TRIED = 41
 MAX_TAU_IN_SPANS = 10
 
-# What recall gives a scene that is wholly lost.
-RECALL_FLOORS = np.linspace(0.01, 0.1, 10)
-
 
 @dataclass(frozen=True)
 class Decay:
@@ -57,23 +54,3 @@ def _best(gaps: Floats, scores: Floats, floors: Floats) -> Decay | None:
     return Decay(
         math.exp(levels[best]), float(gaps.min()), float(-1 / slopes[best]), float(floors[best]), float(r_squared[best])
     )
-
-
-def halving_time(seconds: Floats, scores: Floats, weights: Floats) -> float | None:
-    """T in the best fit of recall = amplitude * 2^(-seconds / T) + floor. None unless that plainly falls."""
-    if len(seconds) < 5 or not np.ptp(seconds):
-        return None
-    times = np.geomspace(np.ptp(seconds) / 20, np.ptp(seconds) * 10, 200)
-    shapes = 2 ** ((seconds.min() - seconds) / times[:, None])
-
-    def fit(floor: float) -> tuple[float, float, float]:
-        amplitudes = (shapes * weights) @ (scores - floor) / (shapes**2 @ weights)
-        errors = (amplitudes[:, None] * shapes + floor - scores) ** 2 @ weights
-        best = errors.argmin()
-        return errors[best], times[best], amplitudes[best] * (1 - shapes[best].min())
-
-    plain, floored = fit(0), min(map(fit, RECALL_FLOORS))
-    # Any floor shortens the half-life, so it must explain much more than none does.
-    error, time, fall = floored if floored[0] < 0.75 * plain[0] else plain
-    variation = (scores - np.average(scores, weights=weights)) ** 2 @ weights
-    return round(float(time), 2) if fall >= 0.2 and error <= variation / 2 else None

@@ -4,23 +4,27 @@ import msgspec
 from msgspec import Raw
 
 from worldatlas_eval.core.records import Record
+from worldatlas_eval.recall.evidence import HALF_TESTED
 
 RECALL, FOLLOWING = "memory_recall", "camera_following"
 REMEMBERED_FROM, OBEYED_FROM = 0.7, 0.6
 VERDICTS = {
-    "remembered": f"It came back, and {REMEMBERED_FROM:.0%} or more of the scenery was the same.",
+    "remembered": f"It came back, and its recall is {REMEMBERED_FROM} or more.",
     "forgot": "It came back, and the scenery had changed.",
     "disobeyed": "The camera did not move as it was told.",
     "collapsed": "The picture fell apart, and stayed that way.",
-    "no revisit": "No scenery left the view and came back, and the camera broke no command.",
+    "no revisit": "Too little scenery came back, or too soon, to test memory.",
+    "not judged": "The camera could not be followed, or came back to a spot too far off to compare from.",
 }
+_BY_REASON = {"no_revisit": "no revisit", "tracking_lost": "not judged", "too_little_overlap": "not judged"}
 
 
 class _Recall(msgspec.Struct):
     outcome: str | None = None
     following: float | None = None
     collapse_frame: int | None = None
-    recall_where_reached: float | None = None
+    share_kept: float = 0.0
+    share_tested: float = 1.0
     share_reached: float = 1.0
     share_of_turn_made: float = 1.0
 
@@ -30,8 +34,7 @@ def verdict(record: Record[Raw]) -> str | None:
     if not (recall := record.metrics.get(RECALL)):
         return None
     if recall.raw is None:
-        code = recall.reason.code if recall.reason else ""
-        return {"no_revisit": "no revisit", "tracking_lost": "collapsed"}.get(code)
+        return _BY_REASON.get(recall.reason.code if recall.reason else "")
     details = msgspec.json.decode(recall.details, type=_Recall)
     if details.collapse_frame is not None and recall.raw < REMEMBERED_FROM:
         return "collapsed"
@@ -39,6 +42,6 @@ def verdict(record: Record[Raw]) -> str | None:
         return "disobeyed"
     if recall.raw >= REMEMBERED_FROM:
         return "remembered"
-    if details.outcome != "returned" or (details.recall_where_reached or 0) >= REMEMBERED_FROM:
-        return "disobeyed" if details.share_reached * details.share_of_turn_made < 1 else "no revisit"
-    return "forgot"
+    if details.outcome == "returned" and details.share_tested >= HALF_TESTED and details.share_kept < REMEMBERED_FROM:
+        return "forgot"
+    return "disobeyed" if details.share_reached * details.share_of_turn_made < 1 else "no revisit"

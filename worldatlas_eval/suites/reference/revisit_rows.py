@@ -17,7 +17,7 @@ JOINED_KEPT_FRAMES = 4
 
 def _revisit_rows(rollout: RolloutAnalysis) -> Ints:
     motion, theirs, reference = rollout[REFERENCE_MOTION], rollout[PAIRING].reference_frames, rollout[REFERENCE][VIDEO]
-    later, spacing = np.sort([frame for _, frame in motion.revisits]), reference.frame_count / len(motion.frames)
+    later, spacing = np.array(motion.frames_back), reference.frame_count / len(motion.frames)
     if len(later):
         after = np.searchsorted(later, theirs).clip(max=len(later) - 1)
         before = (np.searchsorted(later, theirs, "right") - 1).clip(min=0)

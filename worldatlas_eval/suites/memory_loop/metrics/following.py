@@ -7,8 +7,8 @@ from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.registry import metric
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.geometry.commands import KEY_VELOCITIES, KEYS
-from worldatlas_eval.inputs.camera_path import CAMERA_PATH, require_followed
-from worldatlas_eval.inputs.command import COMMAND, command_details
+from worldatlas_eval.inputs.camera_path import require_followed
+from worldatlas_eval.inputs.command import COMMAND, COMMANDS_AS_RUN, command_details
 from worldatlas_eval.inputs.video import VIDEO
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 from worldatlas_eval.suites.memory_loop.commanded import OBEDIENCE, WAY_BACK
@@ -30,6 +30,7 @@ def _explain(details: Details, settings: Settings) -> str:
     settings=Settings,
     gated=False,
     explain=_explain,
+    revision=2,
     tolerance=0.02,
 )
 def following(rollout: RolloutAnalysis, settings: Settings) -> Score:
@@ -57,9 +58,9 @@ def following(rollout: RolloutAnalysis, settings: Settings) -> Score:
         "share_of_way_back": way_back and round(way_back, 3),
         "lag_seconds": round(obedience.lag * seconds[-1] / max(len(seconds) - 1, 1), 2),
         "turn_scale": obedience.turn_scale if command.knows_angles else None,
-        "pose_source": rollout[CAMERA_PATH].source,
+        "pose_source": obedience.path.source,
     }
-    return Score(obedience.score(way_back), details | command_details(rollout, command.source))
+    return Score(obedience.score(way_back), details | command_details(rollout[COMMANDS_AS_RUN], command.source))
 
 
 def _in_words(velocities: Floats) -> str:

@@ -12,10 +12,10 @@ from worldatlas_eval.core.metric import Details, Score
 from worldatlas_eval.core.normalization import Normalization
 from worldatlas_eval.core.registry import metric, register
 from worldatlas_eval.core.settings import Positive, Settings
-from worldatlas_eval.geometry.keystrokes import PUBLISHED, Keystrokes, Thresholds, keystrokes
+from worldatlas_eval.geometry.keystrokes import Keystrokes, Thresholds, keystrokes
 from worldatlas_eval.geometry.tracks import poses_at
 from worldatlas_eval.inputs.camera_path import CAMERA_PATH, require_followed
-from worldatlas_eval.inputs.command import COMMAND_FILES, command_details
+from worldatlas_eval.inputs.command import COMMAND_FILES, COMMANDS_AS_RUN, command_details
 from worldatlas_eval.inputs.odometry import ODOMETRY
 from worldatlas_eval.inputs.track import TRACK
 from worldatlas_eval.inputs.track_test import has_whole_track, require_sound_track
@@ -29,9 +29,9 @@ USUAL_DEPTH_METRES = 3.0
 @dataclass(frozen=True, kw_only=True)
 class KeystrokeSettings(Settings):
     keystroke_rules: Literal["published", "fitted"]
-    keystroke_moving_speed: Positive = PUBLISHED.moving
-    keystroke_axis_speed: Positive = PUBLISHED.along_axis
-    keystroke_looking_degrees: Positive = PUBLISHED.looking_degrees
+    keystroke_moving_speed: Positive
+    keystroke_axis_speed: Positive
+    keystroke_looking_degrees: Positive
 
 
 def _is_published(rollout: RolloutAnalysis) -> bool:
@@ -51,7 +51,9 @@ def _announce(rollout: RolloutAnalysis) -> None:
 
 def _measure(rollout: RolloutAnalysis) -> tuple[Keystrokes, Details]:
     video, published = rollout[VIDEO], _is_published(rollout)
-    keys, command_source = rollout[COMMAND_FILES].keys(published)
+    _require_keys(rollout)
+    commands = rollout[COMMAND_FILES if published else COMMANDS_AS_RUN]
+    keys, command_source = commands.keys(published)
     if published or has_whole_track(rollout):
         require_sound_track(rollout)
         frames, poses, source = rollout[TRACK].frames, rollout[TRACK].poses, rollout[TRACK].source
@@ -74,7 +76,7 @@ def _measure(rollout: RolloutAnalysis) -> tuple[Keystrokes, Details]:
         "looking_from_degrees_per_second": round(np.degrees(found.thresholds[1]) * video.fps, 3),
         "pose_source": source,
     }
-    return found, details | command_details(rollout, command_source)
+    return found, details | command_details(commands, command_source)
 
 
 KEYSTROKES = register(
@@ -82,7 +84,7 @@ KEYSTROKES = register(
         name="keystrokes",
         make=_measure,
         needs=(COMMAND_FILES,),
-        may_use=(TRACK, CAMERA_PATH),
+        may_use=(TRACK, COMMANDS_AS_RUN),
         settings=KeystrokeSettings,
         announce=_announce,
         vet=_require_keys,

@@ -1,53 +1,31 @@
 """Recall: of the scenery that left the view and came back, the share that came back the same."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
-from worldatlas_eval.core.arrays import Floats
-from worldatlas_eval.core.metric import Details, Score
+from worldatlas_eval.core.errors import NotApplicable
+from worldatlas_eval.core.metric import Score
 from worldatlas_eval.core.registry import metric
 from worldatlas_eval.core.sample_page import SamplePage
-from worldatlas_eval.core.sampling import spread
 from worldatlas_eval.core.settings import Settings
-from worldatlas_eval.core.words import count
-from worldatlas_eval.geometry.returns import Returns
-from worldatlas_eval.imaging.alignment import Visit
-from worldatlas_eval.inputs.camera_path import CAMERA_PATH, require_followed
-from worldatlas_eval.inputs.command import COMMAND, command_details, has_command
+from worldatlas_eval.inputs.camera_path import lost_camera
+from worldatlas_eval.inputs.command import COMMAND, COMMAND_FILES, COMMANDS_AS_RUN, command_details, has_command
+from worldatlas_eval.inputs.recall import EVIDENCE
 from worldatlas_eval.inputs.reference import REFERENCE
 from worldatlas_eval.inputs.reference_motion import no_revisit
 from worldatlas_eval.inputs.screen import OVERLAYS
+from worldatlas_eval.inputs.thumbnails import THUMBNAILS
 from worldatlas_eval.inputs.video import VIDEO
-from worldatlas_eval.recall.search import Revisit
+from worldatlas_eval.recall.commanded_revisits import CommandedRevisits
+from worldatlas_eval.recall.comparison import to_pixels_of
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
-from worldatlas_eval.suites.memory_loop.collapse import collapse_frame
-from worldatlas_eval.suites.memory_loop.commanded import FINDINGS, OBEDIENCE, QUESTIONS, WAY_BACK
+from worldatlas_eval.suites.memory_loop.commanded import OBEDIENCE, WAY_BACK
 from worldatlas_eval.suites.memory_loop.curves import recall_chart
-from worldatlas_eval.suites.memory_loop.decay import halving_time
 from worldatlas_eval.suites.memory_loop.panels import from_template
-from worldatlas_eval.suites.memory_loop.sentences import why_no_revisit
-from worldatlas_eval.suites.memory_loop.verdicts import REMEMBERED_FROM
-
-FORGOTTEN_BELOW = 0.5
-CURVE_POINTS = 8
-
-
-def _explain(details: Details, settings: Settings) -> str:
-    if details["outcome"] != "returned":
-        return f"There was no revisit: {why_no_revisit(details)}."
-    onset = details["forgetting_onset_frame"]
-    verdict = "" if onset is None else f" Forgetting sets in at {onset / details['fps']:.0f} s."
-    if (reached := details.get("share_reached", 1)) < 1:
-        verdict += f" It got to {reached:.0%} of the commanded revisits, and the rest count as 0."
-    if (turned := details.get("share_of_turn_made", 1)) < 1:
-        verdict += f" It turned away much less than it was told to, so the score is multiplied by {turned:.2f}."
-    return f"Measured on {count(len(details['revisits']), 'revisit')}.{verdict}"
+from worldatlas_eval.suites.memory_loop.recall_details import details_of
+from worldatlas_eval.suites.memory_loop.sentences import explain_recall
 
 
 def _panel(page: SamplePage) -> str:
     details = page.details["memory_recall"]
-    return from_template("recall", details=details, chart=recall_chart(details)) if details.get("revisits") else ""
+    return from_template("recall", chart=recall_chart(details)) if details.get("revisits") else ""
 
 
 @metric(
@@ -55,110 +33,66 @@ def _panel(page: SamplePage) -> str:
     title="Recall",
     position=0,
     backend="aligned_correlation",
-    needs=(FINDINGS,),
+    needs=(EVIDENCE,),
     may_use=(WAY_BACK,),
     settings=Settings,
     gated=False,
     check=has_command,
-    revision=2,
+    revision=3,
     columns={"share_that_returned": "Came back", "seconds_out_of_view": "Away (s)"},
-    explain=_explain,
+    explain=lambda details, settings: explain_recall(details),
     panel=_panel,
     tolerance=0.02,
 )
 def recall(rollout: RolloutAnalysis, settings: Settings) -> Score:
     """Of the scenery that left the view and came back, the share that came back the same."""
-    if has_command(rollout) and not rollout[QUESTIONS]:
-        source = rollout[COMMAND].source
-        raise no_revisit(
-            rollout[REFERENCE][VIDEO].path if source == "reference" else f"The command of {rollout[VIDEO].path}"
-        )
-    video, camera, findings = rollout[VIDEO], rollout[CAMERA_PATH], rollout[FINDINGS]
-    # A video that could not be followed may well have left. A blank one has nothing that could.
-    if findings.outcome == "never_left" and _is_detailed(findings.visits):
-        require_followed(rollout)
-    counted = findings.revisits
-    score = (
-        float(np.average([one.score for one in counted], weights=[one.weight for one in counted])) if counted else 0.0
-    )
-    details = {
-        "outcome": findings.outcome,
-        "share_that_left": round(findings.share_that_left, 3),
-        "share_that_returned": round(findings.share_that_returned, 3),
-        "share_of_way_back": round(camera.path.way_back(), 3) if findings.outcome != "never_left" else None,
-        **_curves(counted, findings.returns, video.fps),
-        "collapse_frame": collapse_frame(findings.visits, camera),
-        "chance": round(findings.chance, 3),
-        "pose_source": camera.source,
-        "lost_frames": camera.lost,
-        "jump_cuts": camera.jumps,
-        "screen": rollout[OVERLAYS].details(),
+    asked = _commanded_revisits(rollout)
+    video, evidence, screen = rollout[VIDEO], rollout[EVIDENCE], rollout[OVERLAYS]
+    _require_known(rollout)
+    commands = rollout[COMMANDS_AS_RUN if asked else COMMAND_FILES]
+    # A timed command says how long is long enough, unless the model made it easier by running more laps.
+    is_timed = asked and asked.are_timed and not commands.chose_own_laps
+    tested = evidence.area_tested * (1.0 if is_timed else evidence.time_tested)
+    details = details_of(evidence, to_pixels_of(screen.inside(rollout[THUMBNAILS].size).mask)) | {
+        "share_tested": round(tested, 3),
+        "screen": screen.details(),
         "frame_count": video.frame_count,
         "fps": video.fps,
-        **command_details(rollout, rollout[COMMAND].source if has_command(rollout) else None),
+        **command_details(commands, rollout[COMMAND].source if asked else None),
     }
-    if questions := rollout[QUESTIONS]:
-        reached, turned = questions.reached(counted, rollout[WAY_BACK] or 0), questions.share_of_turn_made(findings)
-        details |= {
-            "recall_where_reached": round(score, 4),
-            "following": rollout[OBEDIENCE].score(rollout[WAY_BACK]),
-            "share_reached": round(float(reached.mean()), 3),
-            "share_of_turn_made": round(turned, 3),
-            "commanded_revisits": np.column_stack([questions.frames(), reached]),
-        }
-        score *= float(reached.mean()) * turned
-    return Score(score, details)
-
-
-def _is_detailed(visits: Sequence[Visit]) -> bool:
-    return bool(np.median([len(visits[place].features.points) >= 100 for place in spread(len(visits), 9)]))
-
-
-def _curves(revisits: Sequence[Revisit], returns: Returns, fps: float) -> Details:
-    frames = returns.path.frames
-    scores, weights = np.array([one.score for one in revisits]), np.array([one.weight for one in revisits])
-    away = np.array([returns.frames_out_of_view(one.partner, one.place) / fps for one in revisits])
-    rows = [
-        {
-            "first_frame": int(frames[one.partner]),
-            "revisit_frame": int(frames[one.place]),
-            "seconds": round(frames[one.place] / fps, 3),
-            "gap_seconds": round((frames[one.place] - frames[one.partner]) / fps, 3),
-            "seconds_out_of_view": round(seconds, 3),
-            "score": round(one.score, 4),
-            "returned_share": round(one.returned, 3),
-            "weight": round(one.weight, 4),
-            "homography": [float(f"{entry:.4g}") for entry in one.homography.ravel()],
-        }
-        for one, seconds in zip(revisits, away, strict=True)
-    ]
-    # One bad frame is blur or a passer-by. Three in a row are forgetting, unless the rest of the video makes up for it.
-    onsets = (
-        one
-        for row, one in enumerate(revisits)
-        if scores[row : row + 3].max() < FORGOTTEN_BELOW
-        and np.average(scores[row:], weights=weights[row:]) < REMEMBERED_FROM
-    )
-    return {
-        "forgetting_onset_frame": next((int(frames[one.place]) for one in onsets), None),
-        "seconds_out_of_view": round(float(np.average(away, weights=weights)), 2) if revisits else 0.0,
-        "half_life_seconds": halving_time(away, scores, weights),
-        "by_video_time": _binned(np.array([row["seconds"] for row in rows]), scores, weights),
-        "by_time_out_of_view": _binned(away, scores, weights),
-        "revisits": rows,
+    score = evidence.share_kept * tested
+    if not asked:
+        return Score(score, details)
+    came_back, reached = asked.reached(evidence, rollout[WAY_BACK] or 0)
+    turned = asked.share_of_turn_made(evidence)
+    details |= {
+        "recall_where_reached": round(score, 4),
+        "following": rollout[OBEDIENCE].score(rollout[WAY_BACK]),
+        "share_reached": round(float(reached.mean()), 3),
+        "share_too_soon": round(float((came_back & ~reached).mean()), 3),
+        "share_of_turn_made": round(turned, 3),
+        "commanded_revisits": [[*pair, int(done)] for pair, done in zip(asked.frames.tolist(), reached, strict=True)],
     }
+    return Score(score * float(reached.mean()) * turned, details)
 
 
-def _binned(seconds: Floats, scores: Floats, weights: Floats) -> list[Details]:
-    if not len(seconds):
-        return []
-    bins = np.minimum((seconds - seconds.min()) / max(np.ptp(seconds), 1e-9) * CURVE_POINTS, CURVE_POINTS - 1).astype(
-        int
-    )
-    return [
-        {
-            name: round(float(np.average(values[part], weights=weights[part])), 3)
-            for name, values in (("seconds", seconds), ("recall", scores))
-        }
-        for part in (bins == number for number in np.unique(bins))
-    ]
+def _commanded_revisits(rollout: RolloutAnalysis) -> CommandedRevisits | None:
+    """None without a command."""
+    if not has_command(rollout):
+        return None
+    if len(rollout[OBEDIENCE].revisits):
+        return CommandedRevisits(rollout[OBEDIENCE])
+    is_reference = rollout[COMMAND].source == "reference"
+    raise no_revisit(rollout[REFERENCE][VIDEO].path if is_reference else f"The command of {rollout[VIDEO].path}")
+
+
+def _require_known(rollout: RolloutAnalysis) -> None:
+    """Not knowing is not forgetting. A video with no recall counts as 0 in a ranking, so this is no way out."""
+    video, evidence = rollout[VIDEO], rollout[EVIDENCE]
+    if evidence.unknown == "lost":
+        raise lost_camera(rollout)
+    if evidence.unknown == "elsewhere":
+        raise NotApplicable(
+            "too_little_overlap",
+            f"{video.path}: the camera came back, but to a spot too far off to compare from.",
+        )
