@@ -1,4 +1,8 @@
 import dataclasses
+import gc
+import weakref
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,14 +11,17 @@ import torch
 import torchvision
 from safetensors.torch import save_file
 from support import CONSISTENCY, RENDERING, details, one, settings
+from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.transforms import v2
 
-from worldatlas_eval import Network, analyze_memory_rollout
+from worldatlas_eval import Network, Scorer, analyze_memory_rollout
 from worldatlas_eval.core.errors import NotApplicable, UsageError
 from worldatlas_eval.imaging import appearance, matching, ssim
 from worldatlas_eval.networks import kernels
 from worldatlas_eval.networks.device import Device, usable_devices
 from worldatlas_eval.networks.dino import DINO, central_crop, model
+from worldatlas_eval.networks.tensors import exact_convolutions
+from worldatlas_eval.readers.frames import Frame
 from worldatlas_eval.rollout.resources import Resources
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
@@ -77,7 +84,7 @@ def test_the_torch_kernels_equal_the_numpy_ones(device):
 def test_running_out_of_memory_shrinks_the_batch():
     def doubled(batch, fits=4):
         if len(batch) > fits:
-            raise torch.OutOfMemoryError
+            raise torch.cuda.OutOfMemoryError
         return [2 * item for item in batch]
 
     device, network = Device("cpu"), Network(name="doubling", title="", load=None, prepare=None, cpu_batch=16)
@@ -126,6 +133,81 @@ def test_a_gpu_that_torch_has_no_kernels_for_is_passed_over_and_named(gpus):
         usable_devices("cuda")
     gpus((7, 0), (13, 0))
     assert list(map(str, usable_devices("cuda")[0])) == ["cuda:1"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "current", "local_rank", "expected"),
+    [
+        ("auto", 2, "", "cuda:2"),  # the caller has set its device
+        ("cuda", 0, "1", "cuda:1"),  # it has not, under torchrun
+        ("auto", 2, "1", "cuda:2"),
+        ("auto", 0, "", "cuda:0"),
+        ("cuda:0", 2, "2", "cuda:0"),
+    ],
+)
+def test_a_scorer_keeps_to_its_ranks_gpu(gpus, monkeypatch, asked, current, local_rank, expected):
+    gpus((8, 6), (8, 6), (8, 6))
+    loaded_on = []
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: current)
+    monkeypatch.setenv("LOCAL_RANK", local_rank)
+    monkeypatch.setattr("worldatlas_eval.rollout.resources.fetch_weights", lambda *_: None)
+    monkeypatch.setattr(Device, "load", lambda self, *_: loaded_on.append(str(self.device)))
+    Scorer([CONSISTENCY], device=asked)
+    assert loaded_on == [expected]
+
+
+def test_a_driver_that_is_too_old_is_named(monkeypatch):
+    def cuda_says(message):
+        def init():
+            raise RuntimeError(message)
+
+        monkeypatch.setattr(torch.cuda, "init", init)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr("worldatlas_eval.networks.device.may_have_gpu", lambda: True)
+    cuda_says("The NVIDIA driver on your system is too old (found version 12020). Please update your GPU driver.")
+    (device,), (notice,) = usable_devices("auto")
+    assert device.type == "cpu" and "too old (found version 12020)" in notice and "CUDA 13.0" in notice
+    with pytest.raises(UsageError, match="too old"):
+        usable_devices("cuda")
+    with pytest.warns(UserWarning, match="too old"):
+        Device(place=None)
+    assert usable_devices("cpu")[1] == []
+    cuda_says("No CUDA GPUs are available")
+    assert usable_devices("auto")[1] == []
+
+
+def test_convolutions_refuse_tf32_without_touching_torchs_flags(request):
+    class Spy(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            if "convolution" in str(func):
+                allowed.append(args[12:])
+            return func(*args, **kwargs or {})
+
+    # Under this setting, newer torch raises when the old flag is so much as read.
+    convolutions = getattr(torch.backends.cudnn, "conv", SimpleNamespace(fp32_precision=None))
+    request.addfinalizer(partial(setattr, convolutions, "fp32_precision", convolutions.fp32_precision))
+    convolutions.fp32_precision = "ieee"
+    maps, layer, allowed = torch.rand(1, 3, 20, 20), torch.nn.Conv2d(3, 4, 5, stride=2, padding=(1, 2)), []
+
+    def both():
+        return layer(maps), torch.nn.functional.conv2d(maps, layer.weight, layer.bias, padding=1)
+
+    with Spy(), exact_convolutions(torch.device("cuda")):
+        found = both()
+    assert allowed == [(False,), (False,)] and convolutions.fp32_precision == "ieee"
+    assert all(map(torch.equal, found, both()))
+
+
+def test_a_network_that_cannot_load_keeps_no_rollouts_frames(rendered, tmp_path, monkeypatch):
+    alive, make, resources = weakref.WeakSet(), Frame.__init__, Resources("cpu")
+    monkeypatch.setattr(Frame, "__init__", lambda self, decoded: alive.add(self) or make(self, decoded))
+    for _ in range(2):
+        outcome = one(rendered(), CONSISTENCY, resources=resources, dino_weights=str(tmp_path / "absent"))
+        assert outcome.reason.code == "backend_unavailable" and alive
+        gc.collect()
+        assert not alive
 
 
 def test_the_texture_term_equals_a_plain_torchvision_one(rendered, tmp_path):

@@ -17,6 +17,7 @@ import worldatlas_eval as wa
 from worldatlas_eval.scorer.arrays import Frames
 from worldatlas_eval.synthetic.behaviours import Rollout, true_poses
 
+pytestmark = pytest.mark.usefixtures("track_test_remembers")
 PICTURES = np.random.default_rng(0).integers(256, size=(5, 8, 10, 3), dtype=np.uint8)
 FLOATS = torch.from_numpy(PICTURES) / 255
 
@@ -63,7 +64,7 @@ def test_frames_in_any_usual_form(given):
         (FLOATS.round().byte(), "multiply by 255"),
         (FLOATS / 0, "NaN or infinite"),
         (PICTURES.astype(int), "Give uint8"),
-        (np.stack([PICTURES] * 2), "one video at a time"),
+        (np.stack([PICTURES] * 2), "score_batch"),
         (np.zeros((3, 3, 8, 8)), "channels last"),
         (PICTURES[0], "Give RGB frames"),
     ],

@@ -16,6 +16,7 @@ from worldatlas_eval.geometry.commands import keys_of, velocities_of
 from worldatlas_eval.readers.dialects.base import CommandFile, Labels, Poses, Script, Timeline
 from worldatlas_eval.readers.folder import stem_of
 from worldatlas_eval.readers.guard import read_json, reading
+from worldatlas_eval.readers.in_memory import MemoryFile, path_of
 from worldatlas_eval.readers.key_names import UnknownAction, phrases_in
 from worldatlas_eval.readers.labels import DIALECTS
 from worldatlas_eval.readers.sidecars import RolloutFiles
@@ -27,11 +28,13 @@ class UnknownLayout(Exception):
 
 def read_payload(files: RolloutFiles) -> dict[str, Any]:
     """The action file's object, if it is one."""
-    content = _content(Path(files.actions)) if files.actions else None
+    content = _content(path_of(files.actions)) if files.actions else None
     return content if isinstance(content, dict) else {}
 
 
 def _content(path: Path) -> Any:
+    if isinstance(path, MemoryFile):
+        return path.content
     if path.suffix != ".txt":
         return read_json(path)
     with reading(path, "UTF-8 text", limits.SIDECAR_TEXT_BYTES):
@@ -40,7 +43,7 @@ def _content(path: Path) -> Any:
 
 def read_script(path: str, files: RolloutFiles, frame_count: int) -> Script | None:
     """None for a file that only names clouds. Raises UnknownLayout."""
-    file = CommandFile(Path(path), _content(Path(path)), files.video, files.folder, frame_count)
+    file = CommandFile(Path(path), _content(path_of(path)), files.video, files.folder, frame_count)
     for dialect in DIALECTS.values():
         if script := dialect.read(file):
             return script

@@ -17,6 +17,7 @@ from worldatlas_eval.geometry.laps import MAX_RECOGNISED_LAPS, is_one_turn, whol
 from worldatlas_eval.readers.actions import UnknownLayout, read_script
 from worldatlas_eval.readers.dialects.base import Labels, Poses, Timeline
 from worldatlas_eval.readers.folder import stem_of
+from worldatlas_eval.readers.in_memory import path_of
 from worldatlas_eval.readers.key_names import UnknownAction, phrases_in
 from worldatlas_eval.readers.labels import timeline_of
 from worldatlas_eval.readers.poses import read_matrices
@@ -167,7 +168,7 @@ class Commands:
         if not path:
             return None
         if path.endswith(".npy"):
-            return Poses(in_opencv_axes(read_matrices(Path(path)), self._stated_convention or "c2w"))
+            return Poses(in_opencv_axes(read_matrices(path_of(path)), self._stated_convention or "c2w"))
         try:
             script = read_script(path, self._files, self._frame_count)
             return timeline_of(script, dialect, path) if isinstance(script, Labels) else script

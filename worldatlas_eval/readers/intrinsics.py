@@ -10,6 +10,7 @@ from worldatlas_eval.core.arrays import Array, Floats
 from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.geometry.cameras import on_grid
 from worldatlas_eval.readers.guard import count_mismatch, invalid, read_json_object, reading
+from worldatlas_eval.readers.in_memory import path_of
 from worldatlas_eval.readers.npy import archive_keys, is_archive, open_array, read_array
 from worldatlas_eval.readers.poses import read_frame_numbers
 from worldatlas_eval.readers.sidecars import DEPTH_KEYS, STRIDE_KEY, RolloutFiles
@@ -24,7 +25,7 @@ def read_cameras(files: RolloutFiles, track: Track, video_size: tuple[int, int])
     assert files.poses
     declared_size = _read_camera_model(Path(files.camera_model)) if files.camera_model else None
     poses_path = Path(files.poses)
-    path = Path(files.intrinsics or poses_path)
+    path = path_of(files.intrinsics or files.poses)
     if not files.intrinsics and not (is_archive(path) and set(_KEYS_BESIDE_POSES) & set(archive_keys(path))):
         stem = Path(files.video).stem
         expected = {"vipe": f"intrinsics/{stem}.npz", "loose": f"{stem}_intrinsics.npy"}.get(files.layout or "")

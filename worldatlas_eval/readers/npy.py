@@ -16,7 +16,6 @@ from isal import isal_zlib
 from worldatlas_eval.core import limits
 from worldatlas_eval.core.arrays import Array
 from worldatlas_eval.readers.guard import invalid, reading
-from worldatlas_eval.readers.held import HELD
 from worldatlas_eval.readers.in_memory import MemoryFile
 
 CHUNK = 2**19
@@ -113,7 +112,6 @@ def archive_keys(path: Path) -> list[str]:
 def open_array(path: Path, *keys: str) -> StoredArray:
     """An .npy file, or the first of `keys` that an .npz has."""
     member = None
-    path = HELD.get(str(path), path)
     if isinstance(path, MemoryFile):
         values = path.content
         return _checked(_ArrayInMemory(path, None, values.shape, values.dtype, False, 0, values.nbytes, values))

@@ -11,6 +11,7 @@ from worldatlas_eval.core.errors import NotApplicable
 from worldatlas_eval.core.settings import Settings
 from worldatlas_eval.readers.frames import FrameSource
 from worldatlas_eval.readers.guard import count_mismatch, invalid, read_json_object
+from worldatlas_eval.readers.in_memory import path_of
 from worldatlas_eval.readers.npy import StoredArray, archive_keys, is_archive, open_array, read_array
 from worldatlas_eval.readers.sidecars import POSE_KEYS, STRIDE_KEY, RolloutFiles
 from worldatlas_eval.readers.stills import Gif
@@ -30,7 +31,7 @@ class UnknownConvention(NotApplicable):
 
 def read_track(files: RolloutFiles, video: FrameSource, settings: Settings) -> Track:
     assert files.poses and files.layout
-    path = Path(files.poses)
+    path = path_of(files.poses)
     notes = _quality_notes(Path(files.quality_report)) if files.quality_report else {}
     source: str = files.layout
     times = None

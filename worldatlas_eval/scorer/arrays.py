@@ -30,7 +30,7 @@ def without_batch(array: Array, dimensions: int, name: str) -> Array:
     if array.ndim <= dimensions:
         return array
     if array.ndim > dimensions + 1 or len(array) != 1:
-        raise UsageError(f"`{name}` has shape {array.shape}, like a batch. Score one video at a time.")
+        raise UsageError(f"`{name}` has shape {array.shape}, like a batch. Give several videos to `score_batch`.")
     return np.asarray(array[0])
 
 

@@ -1,16 +1,13 @@
 """One rollout's arrays in, its record out."""
 
-import itertools
-import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Raw
 
 from worldatlas_eval.core.config import Config, load_config, with_options
-from worldatlas_eval.core.errors import NotApplicable, UsageError
+from worldatlas_eval.core.errors import NotApplicable, UsageError, unknown_name
 from worldatlas_eval.core.hardware import usable_cores
 from worldatlas_eval.core.loops import require_loop
 from worldatlas_eval.core.records import Record, Summary
@@ -23,9 +20,6 @@ from worldatlas_eval.core.registry import (
     suite_of,
 )
 from worldatlas_eval.core.sample import SEED_IN_NAME, Sample, variant_name
-from worldatlas_eval.readers.frames import ArrayVideo
-from worldatlas_eval.readers.held import holding
-from worldatlas_eval.readers.in_memory import in_memory, path_of
 from worldatlas_eval.readers.sidecars import RolloutFiles
 from worldatlas_eval.results.divisions import divide
 from worldatlas_eval.rollout.outcome import Request, unless_short
@@ -34,10 +28,16 @@ from worldatlas_eval.run.assembly import Assembly
 from worldatlas_eval.run.cache_keys import CacheKeys
 from worldatlas_eval.run.evaluate import evaluate
 from worldatlas_eval.run.pool import PoolOptions
-from worldatlas_eval.scorer.arrays import Frames, as_array, without_batch
-from worldatlas_eval.scorer.threads import single_threaded_libraries
+from worldatlas_eval.scorer.batches import split_batch
+from worldatlas_eval.scorer.given import files_in_memory
+from worldatlas_eval.scorer.tally import Tally, made_up_name
+from worldatlas_eval.scorer.threads import single_threaded_libraries, taking_turns
 
-_calls = itertools.count(1)
+# The arguments of `score` that describe a rollout.
+_ARGUMENTS = (
+    *("frames", "fps", "poses", "intrinsics", "depth", "commanded_poses", "reference"),
+    *("actions", "sample_id", "loop", "seed", "step"),
+)
 
 
 class Scorer:
@@ -57,16 +57,27 @@ class Scorer:
         **settings: Any,
     ) -> None:
         """Further keywords are settings of the config, such as `dino_weights` or `context_frames`."""
-        options = PoolOptions(str(device), precision, threads)
+        self._options = PoolOptions(str(device), precision, threads)
         metrics = metrics if metrics is None or isinstance(metrics, str) else list(metrics)
-        known = suite_named(suite or suite_of(metrics))
-        self._metrics, self._model = select_metrics(metrics, known.name), model
-        resolved = with_options(load_config(config), estimate_poses, **settings)
-        self._assembly = Assembly(known, resolved, CacheKeys(resolved, precision, None, known.name))
-        self._resources = Resources(options.device, precision, threads or usable_cores())
-        self._records: dict[str, Record[Raw]] = {}
-        self._runtimes: set[tuple[str, str]] = set()
-        self._load_networks()
+        self._suite = suite_named(suite or suite_of(metrics)).name
+        self._metrics = tuple(metric.name for metric in select_metrics(metrics, self._suite))
+        self._config = with_options(load_config(config), estimate_poses, **settings)
+        self._model, self._tally = model, Tally()
+        self._set_up()
+        with taking_turns():
+            self._load_networks()  # now, so that missing weights stop a training run at its start
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the networks. A copy loads its own when it first scores, on the device of its process."""
+        tally = Tally()
+        with taking_turns():
+            tally.update(self._tally)
+        state = {name: value for name, value in vars(self).items() if name not in ("_assembly", "_resources")}
+        return state | {"_tally": tally}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._set_up()
 
     def score(
         self,
@@ -78,81 +89,89 @@ class Scorer:
         commanded_poses: Any = None,
         reference: Any = None,
         *,
+        actions: Any = None,
         sample_id: str | None = None,
         loop: str | None = None,
         seed: int | None = None,
         step: int | None = None,
     ) -> Record[dict[str, Any]]:
         """Raises UsageError for frames that can be read in more than one way. Other trouble is in the record."""
-        if not isinstance(fps, numbers.Real) or not 0.01 <= float(fps) <= 1000:
-            raise UsageError(f"`fps` is {fps!r}. Give the frames in a second of video, from 0.01 to 1000.")
-        if poses is None and (intrinsics is not None or depth is not None):
-            raise UsageError("`intrinsics` and `depth` are of no use without `poses`.")
-        require_loop(loop)
-        sample = self._sample(sample_id, loop, seed, step)
-        arrays = {"poses": poses, "intrinsics": intrinsics, "depth": depth, "commanded_poses": commanded_poses}
-        call = next(_calls)
-        names = {
-            role: in_memory(f"<{role} {call}>.npy", _array(value, role))
-            for role, value in arrays.items()
-            if value is not None
-        }
-        held = {name: path_of(name) for name in names.values()}
-        truth = None if reference is None else RolloutFiles(_video(reference, fps, "reference"), "")
-        files = RolloutFiles(_video(frames, fps, "frames"), "", "loose" if poses is not None else None, reference=truth)
-        files = msgspec.structs.replace(files, **names)
+        values = (frames, fps, poses, intrinsics, depth, commanded_poses, reference)
+        return self._score_all([dict(zip(_ARGUMENTS, (*values, actions, sample_id, loop, seed, step), strict=True))])[0]
 
-        chosen = tuple(metric.name for metric in self._metrics)
-        request = Request(files, sample, self._assembly.config.settings, chosen)
-        with holding(held), single_threaded_libraries(), self._resources.for_one_call():
-            outcomes = unless_short(evaluate(request, self._resources), request)
-        self._runtimes |= {outcome.runtime for outcome in outcomes.values() if outcome.runtime}
-        estimated = estimates_poses(files, request.settings)
-        record = self._assembly.record(self._model, sample, outcomes, chosen, estimated_poses=estimated)
-        self._records[sample.sample_id] = record
-        return msgspec.json.decode(msgspec.json.encode(record), type=Record[dict[str, Any]])
+    def score_batch(self, frames: Any, fps: Any, **more: Any) -> list[Record[dict[str, Any]]]:
+        """Takes the arguments of `score`, each with one entry for each video. If one is refused, none is scored."""
+        if unknown := sorted(more.keys() - set(_ARGUMENTS)):
+            raise UsageError(unknown_name("argument", unknown[0], _ARGUMENTS))
+        return self._score_all(split_batch(dict.fromkeys(_ARGUMENTS) | more | {"frames": frames, "fps": fps}))
+
+    def merge(self, *others: "Scorer") -> None:
+        """Takes in their records. A copy of this scorer may be among them, as after `all_gather_object`."""
+        for other in others:
+            ours, theirs = self._terms(), other._terms()
+            if differing := sorted(key for key in ours.keys() | theirs.keys() if ours.get(key) != theirs.get(key)):
+                raise UsageError(f"These scorers cannot be merged. They differ in: {', '.join(differing)}.")
+        with taking_turns():
+            for other in others:
+                self._tally.update(other._tally)
 
     def summary(self) -> Summary:
         """Of the samples scored since the last `reset`. One that was scored twice counts by its latest record."""
-        if not self._records:
+        with taking_turns():
+            records, runtimes = self._tally.records(), set(self._tally.runtimes)
+        if not records:
             raise UsageError("Nothing has been scored yet.")
-        records = list(self._records.values())
         division = divide({self._model: records}, {self._model: None})[0]
-        return self._assembly.summary(self._model, division, records[0].metrics, self._runtimes)
+        return self._assembly.summary(self._model, division, records[0].metrics, runtimes)
 
     def reset(self) -> None:
-        self._records, self._runtimes = {}, set()
+        with taking_turns():
+            self._tally = Tally()
+
+    def _set_up(self) -> None:
+        """Makes what cannot be pickled."""
+        options, keys = self._options, CacheKeys(self._config, self._options.precision, None, self._suite)
+        self._assembly = Assembly(suite_named(self._suite), self._config, keys)
+        self._resources = Resources(options.device, options.precision, options.workers or usable_cores(), place=None)
+
+    def _terms(self) -> dict[str, Any]:
+        """What must be equal for two scorers' records to belong in one summary."""
+        return self._assembly.keys.protocol | {"model": self._model, "metrics": self._metrics}
 
     def _load_networks(self) -> None:
-        """Now, so that missing weights stop a training run at its start."""
-        settings = self._assembly.config.settings
-        for name in sorted({name for metric in self._metrics for name in networks_of(metric, settings)}):
+        """On the caller's thread, because torch keeps the current GPU for each thread."""
+        settings, metrics = self._config.settings, select_metrics(self._metrics, self._suite)
+        for name in sorted({name for metric in metrics for name in networks_of(metric, settings)}):
             try:
                 self._resources.model(all_networks()[name], settings)
             except NotApplicable as error:
                 raise UsageError(f"{error.message} Or leave its metrics out of `metrics`.") from error
 
-    def _sample(self, sample_id: str | None, loop: str | None, seed: int | None, step: int | None) -> Sample:
-        name = f"sample-{len(self._records):04d}" if sample_id is None else str(sample_id)
-        name = name if SEED_IN_NAME.search(name) else variant_name(name, None if seed is None else int(seed))
-        fields = {key: int(value) for key, value in (("seed", seed), ("step", step)) if value is not None}
-        if not all(0 <= value < 2**64 for value in fields.values()):
+    def _score_all(self, rollouts: list[dict[str, Any]]) -> list[Record[dict[str, Any]]]:
+        with taking_turns():
+            self._load_networks()  # before the libraries are held, because this may import torch
+            with single_threaded_libraries(), self._resources.for_one_call():
+                ready = [
+                    (files_in_memory(given), self._sample(given, number), given["sample_id"] is not None)
+                    for number, given in enumerate(rollouts, len(self._tally))
+                ]
+                return [self._score_one(*one) for one in ready]
+
+    def _score_one(self, files: RolloutFiles, sample: Sample, is_named: bool) -> Record[dict[str, Any]]:
+        request = Request(files, sample, self._config.settings, self._metrics)
+        outcomes = unless_short(evaluate(request, self._resources), request)
+        estimated = estimates_poses(files, request.settings)
+        record = self._assembly.record(self._model, sample, outcomes, self._metrics, estimated_poses=estimated)
+        self._tally.add(record, is_named)
+        self._tally.runtimes |= {outcome.runtime for outcome in outcomes.values() if outcome.runtime}
+        return msgspec.json.decode(msgspec.json.encode(record), type=Record[dict[str, Any]])
+
+    def _sample(self, given: Mapping[str, Any], number: int) -> Sample:
+        require_loop(given["loop"])
+        seed, step = (None if given[key] is None else int(given[key]) for key in ("seed", "step"))
+        if not all(0 <= (value or 0) < 2**64 for value in (seed, step)):
             raise UsageError("`seed` and `step` must be whole numbers from 0 to 2**64 - 1.")
-        suite = self._assembly.suite
-        return suite.complete_sample(
-            Sample(sample_id=name, suite=suite.name, loop=loop, seed=fields.get("seed"), step=fields.get("step"))
-        )
-
-
-def _video(frames: Any, fps: float, role: str) -> str:
-    return in_memory(f"<{role}>", ArrayVideo(Frames(frames, role), fps, f"<{role}>"))
-
-
-def _array(value: Any, role: str) -> Any:
-    array = as_array(value, role)
-    # Depth may have an axis for its one channel.
-    return (
-        array
-        if role == "depth" and array.ndim == 4 and len(array) > 1
-        else without_batch(array, 4 if role == "depth" and array.ndim > 4 else 3, role)
-    )
+        name = made_up_name(number) if given["sample_id"] is None else str(given["sample_id"])
+        name = name if SEED_IN_NAME.search(name) else variant_name(name, seed)
+        sample = Sample(sample_id=name, suite=self._suite, loop=given["loop"], seed=seed, step=step)
+        return self._assembly.suite.complete_sample(sample)
