@@ -15,11 +15,14 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+# A new release of a dependency must not break these commands. The newest tested ones need Python 3.11.
+VERSIONS = ROOT / "requirements" / ("lowest.txt" if sys.version_info[:2] == (3, 10) else "tested.txt")
 
 
 def install(requirement: str) -> None:
-    """Installs the checkout, unless that has been done since pyproject.toml last changed."""
-    wanted = hashlib.sha256(requirement.encode() + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    """Installs the checkout, unless that has been done since its dependencies or their versions last changed."""
+    recipe = requirement.encode() + (ROOT / "pyproject.toml").read_bytes() + VERSIONS.read_bytes()
+    wanted = hashlib.sha256(recipe).hexdigest()
     done = ENVIRONMENT / f"installed-{wanted[:16]}"
     if done.exists():
         return
@@ -32,7 +35,7 @@ def install(requirement: str) -> None:
 
 def run_pip(requirement: str) -> None:
     """Shows a dot for each package that pip finds, and its own messages only if it fails."""
-    command = [PYTHON, "-u", "-m", "pip", "install", "--editable", requirement]
+    command = [PYTHON, "-u", "-m", "pip", "install", "--constraint", VERSIONS, "--editable", requirement]
     log = []
     print("Fetching packages ", end="", file=sys.stderr, flush=True)
     with subprocess.Popen(
@@ -50,8 +53,8 @@ def run_pip(requirement: str) -> None:
 
 
 def main(arguments: "list[str]") -> int:
-    if sys.version_info < (3, 11):  # noqa: UP036 - this runs before anything has checked the version
-        sys.exit(f"wa-eval needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    if sys.version_info < (3, 10):  # noqa: UP036 - this runs before anything has checked the version
+        sys.exit(f"wa-eval needs Python 3.10 or later, and this is {sys.version.split()[0]}.")
     if not arguments:
         sys.exit(__doc__)
     if arguments[0] == "test":

@@ -111,7 +111,8 @@ def original_dinov2():
     import transformers
 
     name = "facebook/dinov2-base"
-    return transformers.AutoImageProcessor.from_pretrained(name), transformers.Dinov2Model.from_pretrained(name)
+    prepare = transformers.AutoImageProcessor.from_pretrained(name, use_fast=True)  # torchvision's, and not Pillow's
+    return prepare, transformers.Dinov2Model.from_pretrained(name)
 
 
 def class_tokens(pictures):

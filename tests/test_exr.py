@@ -3,10 +3,9 @@
 import struct
 from pathlib import Path
 
-import Imath
 import numpy as np
-import OpenEXR
 import pytest
+from vipe_files import write_exr
 
 from worldatlas_eval.core import limits
 from worldatlas_eval.core.errors import NotApplicable
@@ -16,14 +15,7 @@ DEPTH = np.random.default_rng(0).uniform(0.1, 50, (20, 30))
 
 
 def exr(folder, planes, corner=(0, 0)):
-    header = OpenEXR.Header(30, 20)
-    header["dataWindow"] = Imath.Box2i(Imath.V2i(*corner), Imath.V2i(corner[0] + 29, corner[1] + 19))
-    kinds = {2: Imath.PixelType.HALF, 4: Imath.PixelType.FLOAT}
-    header["channels"] = {name: Imath.Channel(Imath.PixelType(kinds[one.itemsize])) for name, one in planes.items()}
-    file = OpenEXR.OutputFile(str(folder / "a.exr"), header)
-    file.writePixels({name: plane.tobytes() for name, plane in planes.items()})
-    file.close()
-    return (folder / "a.exr").read_bytes()
+    return write_exr(folder / "a.exr", planes, corner).read_bytes()
 
 
 def decoded(content):

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 import pytest
 import reference_scorer
+from remembered import remembering
 from support import (
     ALIGNED,
     CLOSURE,
@@ -47,6 +48,7 @@ pytestmark = pytest.mark.usefixtures("track_test_remembers")
 # The reference scorer has none of these.
 AS_PUBLISHED = {"closure_max_rotation_degrees": 0, "closure_max_translation_ratio": 0, "half_life_confirmed": False}
 OFFICIAL = (GATE, FIDELITY, SCENE, CLOSURE, RENDERING, HALF_LIFE, CONSISTENCY)
+OVERLAP_F1 = remembering(reference_scorer.overlap_f1, 20)  # the two configs mostly give it the same clouds
 
 
 def thumbnails(crops):
@@ -81,9 +83,10 @@ def assert_agrees(found, expected):
     ("loop", "behaviour"),
     list(zip(CAMERA_PATHS, ["relit", "fades", "perfect", "frozen", "never_returns", "forgets"], strict=True)),
 )
-def test_scores_equal_the_reference(rendered, loop, behaviour, config):
+def test_scores_equal_the_reference(rendered, monkeypatch, loop, behaviour, config):
     from worldatlas_eval.networks.dino import central_crop
 
+    monkeypatch.setattr(reference_scorer, "overlap_f1", OVERLAP_F1)
     video = rendered(loop, behaviour)
     expected = reference_scorer.score_video(
         video, config == "worldatlas", 24, True, embed=lambda frames: thumbnails(map(central_crop, frames))

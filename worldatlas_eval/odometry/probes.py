@@ -29,7 +29,9 @@ class Probe:
         return distances
 
     def within(self, allowed: Mask) -> "Probe | None":
-        kept = np.logical_and(*(allowed[*np.rint(points).astype(int).T[::-1]] for points in (self.before, self.after)))
+        kept = np.logical_and(
+            *(allowed[tuple(np.rint(points).astype(int).T[::-1])] for points in (self.before, self.after))
+        )
         return Probe(self.first, self.last, self.before[kept], self.after[kept]) if kept.sum() >= MIN_FOLLOWED else None
 
 

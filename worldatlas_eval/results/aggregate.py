@@ -5,10 +5,10 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache, cached_property
-from typing import Self
 
 import numpy as np
 from msgspec import Raw
+from typing_extensions import Self
 
 from worldatlas_eval.core.arrays import Floats
 from worldatlas_eval.core.errors import NOTHING_TO_MEASURE
