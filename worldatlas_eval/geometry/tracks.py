@@ -19,12 +19,13 @@ def angles_between(one: Floats, other: Floats) -> Floats:
 def poses_at(wanted: Array, frames: Ints, poses: Floats) -> Floats:
     """Interpolated at a steady pace. Past either end, the camera stands still."""
     rows = np.interp(wanted, frames, np.arange(len(frames)))
-    before = rows.astype(int)
-    found: Floats = poses[before]
-    for place in np.flatnonzero(rows > before):
-        start, stop, share = poses[before[place]], poses[before[place] + 1], rows[place] - before[place]
-        found[place, :3, :3] = start[:3, :3] @ turn(share * cv2.Rodrigues(start[:3, :3].T @ stop[:3, :3])[0])
-        found[place, :3, 3] += share * (stop[:3, 3] - start[:3, 3])
+    found: Floats = poses[rows.astype(int)]
+    if (is_between := rows % 1 > 0).any():
+        from scipy.spatial.transform import Rotation, Slerp  # a video with a pose for every frame is spared the import
+
+        turns = Slerp(np.arange(len(poses)), Rotation.from_matrix(poses[:, :3, :3]))
+        found[is_between, :3, :3] = turns(rows[is_between]).as_matrix()
+        found[:, :3, 3] = np.transpose([np.interp(rows, np.arange(len(poses)), axis) for axis in poses[:, :3, 3].T])
     return found
 
 

@@ -49,7 +49,7 @@ class DepthViews:
         self._rollout, self._maps, self._track = rollout, rollout[DEPTH], rollout[TRACK]
         self._cameras, self._screen, self._video = rollout[CAMERAS], rollout[SCREEN], rollout[VIDEO]
         self.name = rollout.files.depth or f"The depth of {rollout.files.video}"  # for messages
-        (first,) = self._maps([int(self._track.frames[0])])
+        first = next(iter(self._maps([int(self._track.frames[0])])))
         width, height = self._video.size
         if (width - height) * (first.shape[1] - first.shape[0]) < 0:
             sizes = f"{first.shape[1]} x {first.shape[0]}, but {self._video.path} is {width} x {height}"

@@ -72,7 +72,7 @@ def _is_reference(rollout: RolloutAnalysis, sketcher: _Sketcher) -> bool:
         )
 
     # One frame at a time: a model's video differs by the second, and then no more of the reference is decoded.
-    starts = {0, rollout.settings.context_frames}
+    starts = {0, rollout.settings.context_frames, rollout.sample.context_frames or 0}
     return any(all(is_same(number, start) for number in sketcher.numbers) for start in starts)
 
 

@@ -18,7 +18,7 @@ from worldatlas_eval.core.inputs import Input
 from worldatlas_eval.core.metric import Details, Metric, Score
 from worldatlas_eval.core.records import Reason, Status
 from worldatlas_eval.core.registry import all_networks, dependencies, estimators_for, select_metrics, suite_named
-from worldatlas_eval.inputs.facts import FACTS
+from worldatlas_eval.inputs.facts import BRIEF_FACTS, FACTS
 from worldatlas_eval.inputs.pictures import PICTURES
 from worldatlas_eval.inputs.streams import Streams
 from worldatlas_eval.rollout.analysis import RolloutAnalysis, Undeclared, Workspace
@@ -39,8 +39,9 @@ def evaluate(request: Request, resources: Resources) -> dict[str, Outcome]:
     workspace = workspace_of(request, resources)
     rollout = RolloutAnalysis(workspace)
     runs = [_MetricRun(metric, workspace) for metric in select_metrics(request.metrics, request.sample.suite)]
+    wanted_facts = BRIEF_FACTS if request.check_only else FACTS
     with suppress(Exception):
-        rollout.announce(FACTS)
+        rollout.announce(wanted_facts)
     ready = [] if request.check_only else _announce(runs, rollout)
     networks = {name for run in ready for name in run.networks} & all_networks().keys()
     with ThreadPoolExecutor(len(runs) + len(networks) or 1, THREAD_NAME) as threads:
@@ -52,7 +53,7 @@ def evaluate(request: Request, resources: Resources) -> dict[str, Outcome]:
         outcomes = list(threads.map(lambda run: run.outcome(streams), runs))
     facts = None
     with suppress(Exception):  # the metrics have said why the video cannot be read
-        facts = rollout[FACTS]
+        facts = rollout[wanted_facts]
     return {run.metric.name: msgspec.structs.replace(one, video=facts) for run, one in zip(runs, outcomes, strict=True)}
 
 

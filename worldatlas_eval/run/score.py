@@ -128,12 +128,12 @@ def score(
         for file in (SUMMARY_FILE, SCORES_FILE):
             require_replaceable(folder.path / name / file, suite)
     assembly = Assembly(suite_named(suite), resolved, CacheKeys(resolved, precision, folder, suite))
-    recaps, evidence = Recaps(folder, assembly, names), _Evidence(names)
+    recaps, troubles = Recaps(folder, assembly, names), _Troubles(names)
     unchanged = {}
     for one in models if cache and limit is None and not shard else ():
         if recap := recaps.current(one):
             unchanged[one.name] = recap, Merged(list(recap.brief_records()), runtimes=recap.runtimes)
-            evidence.add_unchanged(one.name, unchanged[one.name][1].records, recap.openings)
+            troubles.add_unchanged(one.name, unchanged[one.name][1].records, recap.openings)
 
     chosen = [(one.name, rollout) for one in models for rollout in _first(one, limit)][share]
     run, jobs = ScoreRun(folder.path, notices=work.notices, alerts=work.alerts), []
@@ -141,14 +141,14 @@ def score(
         if rollout.files and name not in unchanged:
             request = Request(rollout.files, rollout.sample, resolved.settings, names)
             job, outcomes = _job(name, request, folder, assembly.keys, Cache(folder, name) if cache else None)
-            evidence.add(name, rollout.sample.sample_id, outcomes)
+            troubles.add(name, rollout.sample.sample_id, outcomes)
             jobs += [job] if job else []
     with closing(_execute(jobs, options, scheduler, run.notices)) as finished:
         for job, result in reported(finished, len(jobs), progress):
             sample_id = job.request.sample.sample_id
             entry = Cache(folder, job.model).store(sample_id, result.identity, result.outcomes, job.keys)
             found = entry.current(result.identity, job.keys) | result.outcomes
-            evidence.add(job.model, sample_id, unless_short(found, job.request))
+            troubles.add(job.model, sample_id, unless_short(found, job.request))
             run.computed += bool(result.outcomes)
     run.reused = len(chosen) - run.computed
 
@@ -163,13 +163,13 @@ def score(
         run.notices += [*written.notices, *left_behind(folder, remaining, [one.folder for one in models])]
         run.alerts += [*written.alerts, *vanished.values()]
         for one in models:
-            evidence.add_unmatched(one)
-    run.alerts += [] if pattern or manifest or run.alerts else transposed_alerts(evidence.openings)
-    run.problems = [problem for key in sorted(evidence.problems) for problem in evidence.problems[key]]
+            troubles.add_unmatched(one)
+    run.alerts += [] if pattern or manifest or run.alerts else transposed_alerts(troubles.openings)
+    run.problems = [problem for key in sorted(troubles.problems) for problem in troubles.problems[key]]
     return run
 
 
-class _Evidence:
+class _Troubles:
     """What a run keeps of each rollout's outcomes, by model and sample id. Their details would fill the memory."""
 
     def __init__(self, metrics: Sequence[str]) -> None:
