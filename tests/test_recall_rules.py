@@ -109,6 +109,18 @@ def test_an_orbit_that_the_path_underestimates_is_a_return():
     assert record_of(frames).verdict == "remembered"
 
 
+def test_an_endless_corridor_is_no_circuit(clips):
+    # Each ring of the picture is the next one in, twice as large, so zooming in comes round to the first frame.
+    rows, columns = np.indices((144, 256)) - np.array([71.5, 127.5])[:, None, None]
+    radius, angle = np.log2(np.hypot(rows, columns)), np.arctan2(rows, columns)
+    across = np.float32((angle / (2 * np.pi) + 0.5) * 255)
+    frames = [
+        cv2.remap(clips["perfect"][0], across, np.float32((radius - step / 14) % 1 * 60 + 40), cv2.INTER_LINEAR)
+        for step in range(43)
+    ]
+    assert result_of(frames).raw < 0.1
+
+
 def test_a_gap_in_tracking_is_no_cut(rendered):
     frames = decode(rendered("yaw_loop_360", frames=37))
     gapped = frames[:17] + [np.full_like(frames[0], 128)] * 2 + frames[19:]

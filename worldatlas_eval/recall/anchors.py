@@ -28,6 +28,8 @@ LEAST_DETOUR = 0.3
 # With this many matching features, this lower score will do.
 MATCHES_FROM_NEARBY, MATCHES_FROM_ELSEWHERE, RECOGNISED_SCORE = 30, 12, 0.25
 MOSTLY_BROUGHT = 0.5
+# A walk is straight with less turning than this for each scene depth, if it ends this share of its length ahead.
+STRAIGHT_TURN, STRAIGHT_SHARE = 0.2, 0.6
 
 
 class AnchorSearch:
@@ -86,12 +88,20 @@ class AnchorSearch:
                 return True
         elif is_in_doubt:
             return False  # the break is a cut
+        if is_in_doubt and _goes_straight_on(path, anchor):
+            return False  # no circuit does, so the scenery repeats, as in an endless corridor
         lines = sightlines_from(path, anchor.first, [anchor])
         back = next((one for one in find_returns(lines) if anchor.later in one.rows), None)
         if not back or not back.cells.any():
             return not is_in_doubt
         brought = share_brought_by_camera(self._comparer, lines, back.farthest, anchor.later, back.cells)
         return brought >= MOSTLY_BROUGHT
+
+
+def _goes_straight_on(path: CameraPath, anchor: Anchor) -> bool:
+    turned, walked = path.travelled[:, anchor.later] - path.travelled[:, anchor.first]
+    ahead = abs(path.seen_from(anchor.first)[anchor.later, 2, 3]) * path.usual_nearness[anchor.first]
+    return bool(turned < STRAIGHT_TURN * walked and ahead > STRAIGHT_SHARE * walked)
 
 
 def _tiny(visit: Visit) -> Floats:
