@@ -40,6 +40,17 @@ def test_a_sway_brings_back_too_little(clips):
     assert found.verdict == "no revisit" and found.metrics[RECALL].raw < 0.3
 
 
+def test_sways_do_not_add_up(clips):
+    assert result_of([clips["perfect"][step] for step in (0, 1, 1, 1, 1, 1) * 2 + (0,)]).raw < 0.3
+
+
+def test_falling_apart_on_a_later_lap_is_no_better_than_forgetting(clips):
+    lap = clips["perfect"][:11] + clips["perfect"][51:60]
+    endings = clips["forgets"][50:], [np.full_like(lap[0], 128)] * 11
+    forgets, falls_apart = (result_of(lap + lap[:10] + ending).raw for ending in endings)
+    assert falls_apart <= forgets < 0.7
+
+
 def test_slow_melting_adds_up(rendered):
     video = rendered(behaviour="melts", half_life_seconds=10)
     assert one(video, RECALL).raw < 0.3 and result_of(decode(video)).raw < 0.3

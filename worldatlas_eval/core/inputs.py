@@ -44,14 +44,14 @@ class Source(Reader, Generic[Value]):
     details: Callable[[Analysis], dict[str, Any]] | None = None  # added to those of each metric that needs it
     # From the one shared value and a reader's analysis to what that reader is given.
     hand_over: Callable[[Value, Analysis], Value] | None = None
-    # A msgspec type under which the value is kept in the cache, for as long as the files of `stored_with` stay.
+    # A msgspec type under which the value is kept in the cache.
     stored_as: type[Value] | None = None
-    stored_with: FileGroup = "video"
+    stored_with: FileGroup | None = None  # if it rests on only these of the files that it may read
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Input(Source[Value]):
-    """An input with its usual source. docs/api.md describes each field."""
+    """An input with its usual source."""
 
     word: str | None = None  # the word in `needs` that stands for it, among others
     sidecar: str | None = None  # the kind of file which, if the rollout has one, wins over any estimator

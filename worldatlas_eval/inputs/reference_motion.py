@@ -17,6 +17,8 @@ from worldatlas_eval.rollout.analysis import RolloutAnalysis
 
 # Each commanded revisit counts the same, so one with under this share of the largest weight is not asked for.
 LEAST_WEIGHT_ASKED = 0.1
+# A rollout that starts up to this share of its reference late still has that one's first view.
+LATE_START = 0.1
 
 
 class ReferenceMotion(msgspec.Struct):
@@ -50,7 +52,9 @@ def _as_command(rollout: RolloutAnalysis) -> Command:
     """The reference's motion and revisits, on the rollout's frames."""
     timeline, motion = rollout[PAIRING].timeline, rollout[REFERENCE_MOTION]
     places = np.interp(timeline, motion.frames, np.arange(len(motion.frames)))
-    revisits = np.interp(np.reshape(motion.revisits, (-1, 2)), timeline, np.arange(len(timeline)))
+    # What was first seen in the context is not in the rollout, and so cannot be asked for.
+    inside = [(first, later) for first, later in motion.revisits if first >= timeline[0] - LATE_START * timeline[-1]]
+    revisits = np.interp(np.reshape(inside, (-1, 2)), timeline, np.arange(len(timeline)))
     velocities = between(np.reshape(motion.velocities, (-1, 6)), places)
     return Command("reference", velocities, revisits=np.rint(revisits).astype(np.int64))
 

@@ -110,12 +110,13 @@ class _Listener:
     def flush(self) -> None:
         batch: list[StreamFrame] = []
         batch += [StreamFrame(number, one, self.rollout, batch) for number, one in self.waiting.items()]
-        self.waiting = {}
+        self.waiting, self.rollout.is_in_pass = {}, True
         try:
             for frame in batch:
                 self.state.update(frame)
         except Exception as error:
             self.error = error
+        self.rollout.is_in_pass = False
         batch.clear()  # its frames refer to it, and would otherwise wait for the garbage collector
 
 

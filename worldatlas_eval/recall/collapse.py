@@ -9,10 +9,10 @@ from worldatlas_eval.core.sampling import spread
 from worldatlas_eval.geometry.camera_path import CameraPath
 from worldatlas_eval.imaging.alignment import DETAIL_SIGMAS, Visit
 from worldatlas_eval.imaging.levelling import band_passed, grey_of
+from worldatlas_eval.recall.arrival import LEAST_TELLING
 from worldatlas_eval.recall.comparison import Comparer, by_cell
 from worldatlas_eval.recall.first_sightings import FirstSighting
 from worldatlas_eval.recall.judging import Revisit
-from worldatlas_eval.recall.returns import Return
 from worldatlas_eval.recall.routes import Anchor
 from worldatlas_eval.recall.sightlines import Sightlines, along_path
 
@@ -76,18 +76,22 @@ def _melting_from(path: CameraPath, comparer: Comparer) -> int:
         lines = along_path(path, stop)
         is_in_sight = (lines.overlap >= HOLDING_OVERLAP) & (lines.shift <= HOLDING_SHIFT)
         start = min(int(np.flatnonzero(~is_in_sight[:stop]).max(initial=-1)) + 1, stop - 1)
-        if start < 0 or comparer.compare(lines, start).score() >= HOLDING_SCORE:
+        if start < 0:
+            break
+        comparison = comparer.compare(lines, start)
+        # A blank wall scores 0 against itself, and does not melt.
+        if comparison.score() >= HOLDING_SCORE or comparison.telling.mean() < LEAST_TELLING:
             break
         since, stop = (start + stop + 1) // 2, start
     return since
 
 
-def debt_of(
-    sighting: FirstSighting, lines: Sightlines, returns: Sequence[Return], end: int, scenery: Floats
-) -> Revisit | None:
-    """What the sighting had not shown again by the row `end`, as a return in the last frame that scores 0."""
-    frames, last = lines.path.frames, len(lines.path.frames) - 1
-    owed = sighting.cells & (sum(one.cells & lines.in_view[one.rows].any(axis=0) for one in returns) == 0)
+def debt_of(sighting: FirstSighting, lines: Sightlines, end: int, scenery: Floats) -> Revisit | None:
+    """What the sighting owes at the row `end`, as a return in the last frame that scores 0.
+
+    Scenery that came back before is owed anew from when it was last seen. Or falling apart would beat forgetting.
+    """
+    frames, last, owed = lines.path.frames, len(lines.path.frames) - 1, sighting.cells
     if not (scenery * owed).any():
         return None
     rows = slice(sighting.row, end)

@@ -78,10 +78,21 @@ class Evidence:
         scores, weights = [one.score for one in self.revisits], [one.weight for one in self.revisits]
         return float(np.average(scores, weights=weights)) if weights else 0.0
 
+    @property
+    def share_not_judged(self) -> float:
+        """Of the weight of all returns."""
+        judged, total = (sum(one.weight for one in listed) for listed in (self.revisits, self.found))
+        return 1 - judged / total if total else 0.0
+
     @cached_property
     def _cells(self) -> _Cells:
-        real = [[one.frames_away, one.area, one.area * ~one.moving] for one in self.revisits if not one.is_debt]
-        columns = np.hstack([np.zeros((3, 1)), *real])
+        """A cell that came back several times counts once, by its longest absence. Or glances would add up."""
+        longest: dict[int, Floats] = {}
+        for one in (one for one in self.revisits if not one.is_debt):
+            own = np.array([one.frames_away, one.area, one.area * ~one.moving])
+            before = longest.setdefault(one.first, own)
+            longest[one.first] = np.where(own[0] > before[0], own, before)
+        columns = np.hstack([np.zeros((3, 1)), *longest.values()])
         frames_away, area, steady_area = columns[:, np.argsort(-columns[0], kind="stable")]
         cells_in_a_frame = self.path.nearness.shape[1]
         return _Cells(frames_away, area / cells_in_a_frame, steady_area / cells_in_a_frame)
@@ -103,7 +114,7 @@ class Evidence:
 
     @property
     def seconds_out_of_view(self) -> float:
-        area = np.cumsum(self._cells.area)
+        area = np.cumsum(self._cells.steady_area)
         timed = np.clip(TIMED_SHARE, TIMED_SHARE_OF_ALL * area[-1], area[-1] / 2)
         return float(self._cells.frames_away[np.argmax(area >= timed)] / self.fps)
 

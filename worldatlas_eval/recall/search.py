@@ -51,8 +51,7 @@ def search(path: CameraPath, visits: Sequence[Visit], fps: float, each: Each) ->
     judged = each(lambda one: judge.revisit(one[0], lines[one[0].row], one[1]), _worth_judging(returns))
     revisits: list[Revisit] = list(filter(None, judged))
     for sighting in (one for one in sightings if one.row < end < len(visits)):
-        shown = [back for one, back in returns if one is sighting]
-        revisits += filter(None, [debt_of(sighting, lines[sighting.row], shown, end, comparer.scenery)])
+        revisits += filter(None, [debt_of(sighting, lines[sighting.row], end, comparer.scenery)])
     revisits.sort(key=lambda one: (one.closest, -one.first))
     chance = _chance([visits[one.first] for one in revisits if one.score], each)
     above_chance = [replace(one, score=max(one.score - chance, 0) / (1 - chance)) for one in revisits]

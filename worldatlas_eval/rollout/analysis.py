@@ -60,9 +60,12 @@ class RolloutAnalysis:
             keys = ("estimators", *settings_keys(reader, self._estimators))
             self.settings = _settings_with_only(keys)(**{key: getattr(workspace.settings, key) for key in keys})
         self.rests_on_estimate = False  # whether anything that has been read so far does
+        self.is_in_pass = False  # making an input may need the pass, and would then wait for ever
 
     def __getitem__(self, wanted: Input[Value]) -> Value:
         source = self._source_of(wanted)
+        if self.is_in_pass and wanted not in self._workspace.made:
+            raise RuntimeError(f"'{wanted.name}' is first read in `update`. Read it in `__init__`.")
         value, estimated = self._workspace.made.get(wanted, lambda: self._make(wanted, source))
         self.rests_on_estimate |= estimated
         return source.hand_over(value, self) if source.hand_over else value
@@ -132,7 +135,7 @@ class RolloutAnalysis:
             return self._workspace.known[wanted], source.estimated
         file = self._workspace.stored.get(source.name)
         if file and source.stored_as and (kept := file.read(source.stored_as)) is not None:
-            return kept, source.estimated
+            return kept, any(one.estimated for one in self._with_needs(wanted))
         view = self.as_seen_by(source)
         value = source.make(view)
         if file:

@@ -15,6 +15,9 @@ class Memo:
         self._locks: dict[Hashable, threading.Lock] = {}
         self._outcomes: dict[Hashable, Any] = {}
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._outcomes
+
     def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         # Errors are kept and raised as copies. A traceback holds on to every frame of video that its callers had.
         with self._locks.setdefault(key, threading.Lock()):

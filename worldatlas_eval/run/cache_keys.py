@@ -7,7 +7,7 @@ import msgspec
 
 from worldatlas_eval.core.config import Config
 from worldatlas_eval.core.file_state import FileState, state_of
-from worldatlas_eval.core.inputs import Reader
+from worldatlas_eval.core.inputs import Reader, Source
 from worldatlas_eval.core.metric import Metric
 from worldatlas_eval.core.network import Network
 from worldatlas_eval.core.outdir import CacheFile, OutDir, short_hash
@@ -58,9 +58,13 @@ class CacheKeys:
                     name: Key(self._digest_of(metric, estimators), dependencies(metric, estimators).files)
                     for name, metric in self.metrics.items()
                 },
-                {one.name: Key(self._digest_of(one, estimators), (one.stored_with,)) for one in stored},
+                {one.name: self._stored_key(one, estimators) for one in stored},
             )
         return self._keys[estimators]
+
+    def _stored_key(self, source: Source[Any], estimators: tuple[str, ...]) -> Key:
+        files = (source.stored_with,) if source.stored_with else dependencies(source, estimators).files
+        return Key(self._digest_of(source, estimators), files)
 
     def _digest_of(self, reader: Reader, estimators: tuple[str, ...]) -> str:
         found, settings = dependencies(reader, estimators), self._config.settings

@@ -40,11 +40,10 @@ def shots(rollout: RolloutAnalysis, details: Mapping[str, Details]) -> list[Shot
         if row.get("homography") and "cells" in row:
             after = after.copy()
             after[window] = _marked(after[window], row, working_pixels)
-        words = (
-            f"revisit, {later / video.fps:.1f} s: {row['score']:.0%} the same"
-            if "score" in row
-            else "last frame: no revisit"
-        )
+        words = "last frame: no revisit"
+        if "score" in row:
+            shown_again = f"revisit, {later / video.fps:.1f} s: {row['score']:.0%} the same"
+            words = shown_again if row["homography"] else "last frame: still owed, and so lost"
         return Shot(
             before,
             after,

@@ -26,6 +26,7 @@ def details_of(evidence: Evidence, to_pixels: Floats) -> Details:
         "share_that_left": round(evidence.share_that_left, 3),
         "share_that_returned": round(evidence.share_that_returned, 3),
         "share_moving": round(evidence.share_moving, 3),
+        "share_not_judged": round(evidence.share_not_judged, 3),
         "seconds_out_of_view": round(evidence.seconds_out_of_view, 2),
         "share_of_way_back": round(path.way_back(), 3) if evidence.outcome != "never_left" else None,
         "forgetting_onset_frame": _onset(revisits, evidence),

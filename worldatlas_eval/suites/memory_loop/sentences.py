@@ -1,6 +1,6 @@
 """Recall in words: the sentence with which a sample's page opens, and how the score came about.
 
-Details from the release before this recall lack some keys.
+Records of version 0.2 lack some keys, and call a video that could not be followed "collapsed".
 """
 
 from msgspec import Raw
@@ -24,6 +24,8 @@ def sentence(record: Record[Raw], page: SamplePage) -> str:
     if not record.verdict:
         return ""
     result, recall = record.metrics[RECALL], page.details.get(RECALL, {})
+    if result.raw is None and record.verdict == "collapsed":
+        return "It collapsed: for most of the video, nothing in the picture holds still enough to follow."
     if result.raw is None:
         return _WHY_UNKNOWN.get(result.reason.code if result.reason else "", "")
     score = f"Its recall is {result.raw:.2f}."
@@ -69,6 +71,8 @@ def _how_little(recall: Details) -> str:
 
 
 def _why_no_revisit(recall: Details) -> str:
+    if recall.get("fade_frame") is not None:
+        return "the camera brought too little back before the fade"
     if recall["outcome"] == "returned":
         return f"only {_how_little(recall)}"
     if recall["outcome"] == "never_left":

@@ -92,7 +92,7 @@ MEMORY_LOOP = register(
         leading=("memory_recall", "camera_following"),
         sentence=sentence,
         film=shots,
-        film_legend="Red: changed. Grey: an overlay, ignored.",
+        film_legend="Red: changed. Blue: moves. Grey: an overlay, ignored.",
         has_film=lambda details: bool(details.get("memory_recall", {}).get("revisits")),
         opening=opening,
     )
