@@ -140,9 +140,9 @@ def test_clicking_the_timeline_seeks_the_film(page, site):
     page.wait_for_function("document.querySelector('video').readyState >= 2")
     dots = page.locator(".timeline circle")
     assert page.evaluate("document.querySelector('video').duration") == pytest.approx(dots.count() / 2, abs=0.1)
-    box = dots.nth(7).bounding_box()
+    box = dots.nth(3).bounding_box()
     page.mouse.click(box["x"] + box["width"] / 2, box["y"] + 15)
-    assert page.evaluate("document.querySelector('video').currentTime") == 3.75 and "now" in dots.nth(7).get_attribute(
+    assert page.evaluate("document.querySelector('video').currentTime") == 1.75 and "now" in dots.nth(3).get_attribute(
         "class"
     )
 

@@ -22,6 +22,7 @@ def file(tmp_path):
 def test_the_shipped_configs_differ_in_these_values():
     ours, theirs = load_config("default").settings, load_config("worldatlas").settings
     assert {key: getattr(theirs, key) for key in vars(ours) if getattr(ours, key) != getattr(theirs, key)} == {
+        "dialect": "worldatlas",
         "ignore_overlays": False,
         "refuse_wrong_tracks": False,
         "refuse_short_videos": False,

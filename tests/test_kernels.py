@@ -93,8 +93,8 @@ def test_ssim_equals_scikit_image_inside_and_a_mirrored_filter_everywhere():
     ma, mb = blur(a), blur(b)
     above = (2 * ma * mb + 6.5025) * (2 * (blur(a * b) - ma * mb) + 58.5225)
     below = (ma**2 + mb**2 + 6.5025) * (blur(a * a) - ma**2 + blur(b * b) - mb**2 + 58.5225)
-    assert ssim.mean_ssim(x, y) == pytest.approx((above / below).mean(), abs=1e-6)
-    assert ssim.mean_ssim(x, x) == 1
+    assert ssim.ssim_map(x, y).mean(dtype=float) == pytest.approx((above / below).mean(), abs=1e-6)
+    assert ssim.ssim_map(x, x).mean(dtype=float) == 1
 
 
 def test_matches_equal_those_of_brute_force():

@@ -72,7 +72,7 @@ def test_a_torch_without_its_private_operators_gives_the_same(fp32, monkeypatch)
 def test_the_torch_kernels_equal_the_numpy_ones(device):
     left, right, _ = skimage.data.stereo_motorcycle()
     found = kernels.ssim_map(left, right, torch.device(device))
-    assert found.mean(dtype=float) == pytest.approx(ssim.mean_ssim(left, right), abs=1e-5)
+    assert found.mean(dtype=float) == pytest.approx(ssim.ssim_map(left, right).mean(dtype=float), abs=1e-5)
     a, b = (matching.sift_features(picture[..., 1]).descriptors for picture in (left, right))
     tensors = [torch.tensor(descriptors, device=device) for descriptors in (a, b)]
     np.testing.assert_array_equal(matching.two_nearest(*tensors, torch).cpu(), matching.two_nearest(a, b))

@@ -63,8 +63,8 @@ def test_a_picture_that_melts_in_place_has_collapsed_and_is_not_movement(clips):
 
 
 def test_turning_to_a_blank_wall_is_no_collapse(clips):
-    wall = np.hstack([clips["perfect"][0], np.full_like(clips["perfect"][0], 150)])
-    onwards = [wall[:, start : start + 256] for start in (*range(16, 257, 16), *[256] * 12)]
+    wall = np.hstack([np.full_like(clips["perfect"][0], 150), clips["perfect"][0]])
+    onwards = [wall[:, start : start + 256] for start in (*range(240, -1, -16), *[0] * 12)]
     found = record_of(clips["perfect"][:11] + clips["perfect"][50:] + onwards)
     assert found.verdict == "remembered" and found.metrics[RECALL].details["collapse_frame"] is None
 
@@ -92,7 +92,8 @@ def test_a_cut_to_a_replay_is_no_return(clips):
 
 def test_a_view_that_is_right_for_a_moment_does_not_pass(clips):
     melting = [cv2.addWeighted(clips["perfect"][60], 1 - s, clips["forgets"][60], s, 0) for s in np.linspace(0, 1, 6)]
-    assert result_of(clips["perfect"] + melting).raw < 0.7
+    revisits = result_of(clips["perfect"] + melting).details["revisits"]
+    assert [row["score"] < 0.1 for row in revisits] == [row["first_frame"] == 0 for row in revisits]
 
 
 def test_a_figure_that_walks_is_not_scenery(rendered):

@@ -47,7 +47,3 @@ def ssim_map(one: Image, other: Image) -> Floats:
             total[top : top + step] += (luminance * structure)[top - rows.start :][:step]
     total /= channels
     return total
-
-
-def mean_ssim(one: Image, other: Image) -> float:
-    return float(ssim_map(one, other).mean(dtype=np.float64))

@@ -83,13 +83,13 @@ class AnchorSearch:
     def _is_made_by_camera(self, anchor: Anchor) -> bool:
         """The path vouches for an anchor that it agrees with, if it has no break. Any other must be seen to arrive."""
         path, is_in_doubt = self._path, is_disputed(self._path, anchor)
-        if not any(path.frames[anchor.first] < frame <= path.frames[anchor.later] for frame in path.breaks):
-            if not is_in_doubt:
-                return True
-        elif is_in_doubt:
-            return False  # the break is a cut
-        if is_in_doubt and _goes_straight_on(path, anchor):
+        has_break = any(path.frames[anchor.first] < frame <= path.frames[anchor.later] for frame in path.breaks)
+        if _goes_straight_on(path, anchor):
             return False  # no circuit does, so the scenery repeats, as in an endless corridor
+        if has_break and is_in_doubt:
+            return False  # the break is a cut
+        if not has_break and not is_in_doubt:
+            return True
         lines = sightlines_from(path, anchor.first, [anchor])
         back = next((one for one in find_returns(lines) if anchor.later in one.rows), None)
         if not back or not back.cells.any():

@@ -62,7 +62,8 @@ def _detail_kept(path: CameraPath, rows: Ints, detail: Floats, opening: float) -
     ratios = [1.0]
     for before, after, earlier, later in zip(rows, rows[1:], detail, detail[1:], strict=False):
         stays, stayed = along_path(path, before, [after]).in_view[0], along_path(path, after, [before]).in_view[0]
-        is_shared = stays.any() and stayed.any()
+        # Once the picture is plain the camera cannot be followed, and what slides out of view would seem to fade.
+        is_shared = stays.any() and stayed.any() and earlier.mean() >= LEAST_DETAIL * opening
         floor = DETAIL_FLOOR * opening + 1e-6
         ratios.append((later[stayed].mean() + floor) / (earlier[stays].mean() + floor) if is_shared else 1.0)
     return np.cumprod(ratios)

@@ -41,6 +41,11 @@ class Comparison:
         telling = max(float((self.telling * weights).sum()), MIN_DETAILED * float((self.compared * weights).sum()))
         return float((self.same * weights).sum()) / telling if telling else 0.0
 
+    def share_to_go_by(self, cells: Mask) -> float:
+        """From 0 to 1. It is less than 1 only where both pictures are all but blank, which proves nothing."""
+        compared = float(self.compared[cells].sum())
+        return min(float(self.telling[cells].sum()) / (MIN_DETAILED * compared), 1.0) if compared else 1.0
+
     @property
     def same_by_cell(self) -> Floats:
         """From 0 to 1. What is plain, or is out of sight, has lost nothing."""

@@ -51,7 +51,7 @@ class Revisit:
     frames_away: Floats
     area: Floats  # the share of each cell that came back
     moving: Mask
-    closeness: Floats
+    closeness: Floats  # how far each cell can be trusted, from 0 to 1
     same: Floats  # from 0 to 1
     score: float
     is_from_elsewhere: bool  # the place is recognised, and the viewpoint explains its low score
@@ -102,7 +102,7 @@ class Judge:
             frames_away=back.frames_away * cells,
             area=self._comparer.scenery * cells,
             moving=moving & cells,
-            closeness=closeness,
+            closeness=closeness * best.share_to_go_by(cells & steady),
             same=held * best.same_by_cell,
             score=held * score,
             is_from_elsewhere=score < PLAINLY_SAME and self._is_askew(lines, closest),

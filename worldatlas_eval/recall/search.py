@@ -24,7 +24,7 @@ from worldatlas_eval.recall.routes import sightlines_from
 Each: TypeAlias = Callable[[Any, Any], list[Any]]
 
 # These bound the time: how many returns are judged, and the share of the heaviest one's weight that is not worth it.
-MOST_JUDGED, NEGLIGIBLE_SHARE = 20, 0.02
+MOST_JUDGED, NEGLIGIBLE_SHARE = 20, 0.002
 CHANCE_TRIALS = 3
 # The comparison's thresholds allow for the little that chance scores in most scenes. It counts in full from the first.
 PLAIN_CHANCE, MAX_CHANCE = 0.3, 0.6
