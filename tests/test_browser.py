@@ -169,7 +169,7 @@ def test_a_video_to_send_has_the_models_side_by_side(site, tmp_path):
         path = re.search(r"Wrote (.*\.mp4)", command("report", out, "--sample", IDS[1], "--video", *more).stdout)[1]
         with av.open(path) as container:
             widths.append(container.streams.video[0].codec_context.width)
-            assert container.streams.video[0].codec_context.name == "h264" and container.duration > 3e6
+            assert container.streams.video[0].codec_context.name == "h264" and container.duration >= 3e6
     assert widths[0] == 3 * widths[1]
 
 

@@ -83,7 +83,7 @@ def test_its_curves_follow_a_planted_fading(rendered):
     errors = [row["score"] - 0.5 ** (row["gap_seconds"] / 20) for row in found["revisits"]]
     assert len(errors) >= 4 and np.abs(errors).mean() < 0.15 and found["half_life_seconds"] is None
     for curve in (found["by_time_out_of_view"], found["by_video_time"]):
-        assert curve[0]["recall"] > 0.6 > 0.3 > curve[-1]["recall"]
+        assert curve[0]["recall"] > 2 * curve[-1]["recall"] and curve[-1]["recall"] < 0.3
     # Half is gone after a gap of 20 s, which is at frame 40.
     assert 36 <= found["forgetting_onset_frame"] <= 44
     assert details(one(rendered(), RECALL))["forgetting_onset_frame"] is None

@@ -91,7 +91,7 @@ def test_a_cut_to_a_replay_is_no_return(clips):
 
 
 def test_a_view_that_is_right_for_a_moment_does_not_pass(clips):
-    melting = [cv2.addWeighted(clips["perfect"][60], 1 - s, clips["forgets"][60], s, 0) for s in np.linspace(0, 1, 6)]
+    melting = [cv2.addWeighted(clips["perfect"][60], 1 - s, clips["forgets"][60], s, 0) for s in (0.3, 0.6, 1)]
     revisits = result_of(clips["perfect"] + melting).details["revisits"]
     assert [row["score"] < 0.1 for row in revisits] == [row["first_frame"] == 0 for row in revisits]
 

@@ -100,7 +100,9 @@ class AnchorSearch:
 
 def _goes_straight_on(path: CameraPath, anchor: Anchor) -> bool:
     turned, walked = path.travelled[:, anchor.later] - path.travelled[:, anchor.first]
-    ahead = abs(path.seen_from(anchor.first)[anchor.later, 2, 3]) * path.usual_nearness[anchor.first]
+    rows = slice(anchor.first, anchor.later)
+    steps = np.linalg.inv(path.poses[rows]) @ path.poses[1:][rows]
+    ahead = abs(steps[:, 2, 3] @ path.usual_nearness[rows])
     return bool(turned < STRAIGHT_TURN * walked and ahead > STRAIGHT_SHARE * walked)
 
 

@@ -40,7 +40,7 @@ def collapse_row(path: CameraPath, comparer: Comparer, anchors: Sequence[Anchor]
     for start, stop in path.lost:
         is_lost |= (path.frames[rows] > start) & (path.frames[rows] <= stop)
     has_faded = _detail_kept(path, rows, detail, opening) < KEPT_DETAIL
-    fallen = np.where(is_plain, has_faded, is_lost) | (rows >= _melting_from(path, comparer))
+    fallen = np.where(is_plain, has_faded, is_lost | (rows >= _melting_from(path, comparer)))
     # A picture in which an earlier view is recognised has not fallen apart, if that view was sound itself.
     sound = [one.later for one in anchors if not fallen[: np.searchsorted(rows, one.first, "right")].any()]
     for place in np.flatnonzero(fallen & (rows > max(sound, default=0))):

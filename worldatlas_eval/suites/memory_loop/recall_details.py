@@ -71,7 +71,9 @@ def _onset(revisits: Sequence[Revisit], evidence: Evidence) -> int | None:
         rest = revisits[number:]
         from_here_on = np.average([one.score for one in rest], weights=[one.weight for one in rest])
         if revisit.score < FORGOTTEN_BELOW and from_here_on < REMEMBERED_FROM:
-            return int(evidence.path.frames[revisit.rows[0] if revisit.is_debt else revisit.closest])
+            # By half-way between its arrival and its closest frame, much of the scenery is back in view.
+            row = revisit.rows[0] if revisit.is_debt else (revisit.rows[0] + revisit.closest) // 2
+            return int(evidence.path.frames[row])
     return None
 
 
