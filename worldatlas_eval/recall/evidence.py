@@ -21,8 +21,8 @@ ENOUGH_STEADY = (0.01, 0.05)
 # Likewise for its time out of view, as shares of the video's length. A model still has the last moments before it.
 ENOUGH_TIME = (0.14, 0.26)
 # A video is credited with the time out of view that this share of a frame reached.
-# Over many laps a few cells at the rim miss a return, so it must also be the second share of all that came back.
-TIMED_SHARE, TIMED_SHARE_OF_ALL = 0.12, 0.05
+# Over many laps the cells at the rim miss a return, so it must also be the second share of all that came back.
+TIMED_SHARE, TIMED_SHARE_OF_ALL = 0.12, 0.15
 # A camera has left once this share of a first sighting is out of view.
 LEFT_FROM = 0.25
 # With less of a full test than this, what could not be judged decides.
@@ -36,6 +36,12 @@ class _Cells(NamedTuple):
     frames_away: Floats
     area: Floats
     steady_area: Floats
+
+    def reached_by(self, areas: Floats, share: float) -> float:
+        """The frames away that this share of a frame reached, or half of the areas if they are small."""
+        summed = np.cumsum(areas)
+        timed = np.clip(share, TIMED_SHARE_OF_ALL * summed[-1], summed[-1] / 2)
+        return float(self.frames_away[np.argmax(summed >= timed)])
 
 
 @dataclass(frozen=True)
@@ -114,9 +120,10 @@ class Evidence:
 
     @property
     def seconds_out_of_view(self) -> float:
-        area = np.cumsum(self._cells.steady_area)
-        timed = np.clip(TIMED_SHARE, TIMED_SHARE_OF_ALL * area[-1], area[-1] / 2)
-        return float(self._cells.frames_away[np.argmax(area >= timed)] / self.fps)
+        """What enough of the picture reached, and also enough of what does not move."""
+        cells = self._cells
+        reached = min(cells.reached_by(cells.area, TIMED_SHARE), cells.reached_by(cells.steady_area, ENOUGH_STEADY[1]))
+        return reached / self.fps
 
     @property
     def area_tested(self) -> float:
