@@ -1,5 +1,7 @@
 """Recall's rules, each against the way in which a lazy model would get round it."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from scipy.signal import find_peaks
 from support import RECALL, decode, details, one
 from walks import film, record_of, result_of
 
+from worldatlas_eval.recall.evidence import Evidence
+from worldatlas_eval.recall.judging import Revisit
 from worldatlas_eval.recall.returns import rises
 
 TURN_AND_BACK = [(0, 0, 0), (0, 0, 100), (0, 0, 0)]
@@ -42,6 +46,16 @@ def test_a_sway_brings_back_too_little(clips):
 
 def test_sways_do_not_add_up(clips):
     assert result_of([clips["perfect"][step] for step in (0, 1, 1, 1, 1, 1) * 2 + (0,)]).raw < 0.3
+
+
+@pytest.mark.parametrize(("moving_cells", "seconds"), [(0, 10), (12, 10), (18, 2)])
+def test_an_absence_is_timed_even_where_things_move_but_not_by_them_alone(moving_cells, seconds):
+    """Of 100 cells, 20 were away for 10 s and the rest for 2 s. Some of the 20 move."""
+    cells, ones = np.arange(100), np.ones(100)
+    away = np.where(cells < 20, 10.0, 2.0)
+    revisit = Revisit(0, 20, (20, 20), away, ones, cells < moving_cells, ones, ones, 1.0, False, np.eye(3))
+    path = SimpleNamespace(frames=np.arange(21), nearness=np.ones((21, 100)), lost=[])
+    assert Evidence(path, 1, [0], [], [revisit], None, None, 0, False).seconds_out_of_view == seconds
 
 
 def test_falling_apart_on_a_later_lap_is_no_better_than_forgetting(clips):

@@ -41,7 +41,7 @@ def _motion(rollout: RolloutAnalysis) -> ReferenceMotion:
         rows = slice(one.rows[0], one.rows[1] + 1)
         is_back[rows] |= evidence.sightlines(one.first).is_back[rows]
     # A reference that only glances aside, or that cannot be judged itself, asks nothing of the models.
-    is_a_test = evidence.area_tested * evidence.time_tested >= HALF_TESTED and not evidence.unknown
+    is_a_test = evidence.area_tested * evidence.time_tested() >= HALF_TESTED and not evidence.unknown
     heaviest = max((one.weight for one in real), default=0)
     asked = [one for one in real if is_a_test and one.weight >= LEAST_WEIGHT_ASKED * heaviest]
     revisits = [(int(frames[one.first]), int(frames[one.closest])) for one in asked]

@@ -21,8 +21,7 @@ ENOUGH_STEADY = (0.01, 0.05)
 # Likewise for its time out of view, as shares of the video's length. A model still has the last moments before it.
 ENOUGH_TIME = (0.14, 0.26)
 # A video is credited with the time out of view that this share of a frame reached.
-# Over many laps the cells at the rim miss a return, so it must also be the second share of all that came back.
-TIMED_SHARE, TIMED_SHARE_OF_ALL = 0.12, 0.15
+TIMED_SHARE = 0.12
 # A camera has left once this share of a first sighting is out of view.
 LEFT_FROM = 0.25
 # With less of a full test than this, what could not be judged decides.
@@ -40,8 +39,7 @@ class _Cells(NamedTuple):
     def reached_by(self, areas: Floats, share: float) -> float:
         """The frames away that this share of a frame reached, or half of the areas if they are small."""
         summed = np.cumsum(areas)
-        timed = np.clip(share, TIMED_SHARE_OF_ALL * summed[-1], summed[-1] / 2)
-        return float(self.frames_away[np.argmax(summed >= timed)])
+        return float(self.frames_away[np.argmax(summed >= min(share, summed[-1] / 2))])
 
 
 @dataclass(frozen=True)
@@ -131,10 +129,11 @@ class Evidence:
         steady = np.interp(self._cells.steady_area.sum(), ENOUGH_STEADY, (0, 1))
         return float(min(np.interp(self.share_that_returned, ENOUGH_BACK, (0, 1)), steady))
 
-    @property
-    def time_tested(self) -> float:
+    def time_tested(self, laps: int = 1) -> float:
         """From 0 to 1: whether it was away for long enough, for a video of this length."""
-        return float(np.interp(self.seconds_out_of_view * self.fps / max(self.path.frames[-1], 1), ENOUGH_TIME, (0, 1)))
+        share_of_video = self.seconds_out_of_view * self.fps / max(self.path.frames[-1], 1)
+        # Cells at the rim can seem to miss a lap, because not every frame is looked at.
+        return float(np.interp(min(share_of_video, 1 / laps), ENOUGH_TIME, (0, 1)))
 
     @property
     def outcome(self) -> Literal["returned", "backed_away", "never_returned", "never_left"]:
@@ -163,5 +162,5 @@ class Evidence:
         askew = sum(one.weight for one in self.found if one.is_from_elsewhere)
         if guessed + askew > judged:
             return "lost" if guessed > askew else "elsewhere"
-        is_thin = self.area_tested * self.time_tested < HALF_TESTED
+        is_thin = self.area_tested * self.time_tested() < HALF_TESTED
         return "lost" if is_thin and self._ends_of_long_losses else None

@@ -51,8 +51,9 @@ def recall(rollout: RolloutAnalysis, settings: Settings) -> Score:
     _require_known(rollout)
     commands = rollout[COMMANDS_AS_RUN if asked else COMMAND_FILES]
     # A timed command says how long is long enough, unless the model made it easier by running more laps.
-    is_timed = asked and asked.are_timed and not commands.chose_own_laps
-    tested = evidence.area_tested * (1.0 if is_timed else evidence.time_tested)
+    own_laps = commands.laps if asked and commands.chose_own_laps else 1
+    is_timed = asked and asked.are_timed and own_laps == 1
+    tested = evidence.area_tested * (1.0 if is_timed else evidence.time_tested(own_laps))
     details = details_of(evidence, to_pixels_of(screen.inside(rollout[THUMBNAILS].size).mask)) | {
         "share_tested": round(tested, 3),
         "screen": screen.details(),
