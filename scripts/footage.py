@@ -207,7 +207,7 @@ def gim_world(options):
     folder = options.folder / "results" / "gim"
     run = wa.score(folder, out=options.folder / "out-gim-bare", metrics=RECALL, pattern="{sample}-{model}.mp4")
     rows = _by_scene(run)
-    board = {row.model: row.score for row in wa.leaderboard(run.out).provisional}
+    board = {row.model: row.score_bounds[0] for row in wa.leaderboard(run.out).provisional}
     table("GIM-World, recall with no options", GIM_COLUMNS, [*rows, ["Ranked by", *map(board.get, GIM_METHODS)]])
 
     inputs = {"pattern": "{sample}-{model}.mp4", "reference": folder / "{sample}-gt.mp4"}
