@@ -12,7 +12,6 @@ from worldatlas_eval.geometry.commands import SHIFT, Command, between, velocitie
 from worldatlas_eval.inputs.pairing import PAIRING
 from worldatlas_eval.inputs.recall import EVIDENCE
 from worldatlas_eval.inputs.reference import REFERENCE
-from worldatlas_eval.recall.evidence import HALF_TESTED
 from worldatlas_eval.rollout.analysis import RolloutAnalysis
 
 # Each commanded revisit counts the same, so one with under this share of the largest weight is not asked for.
@@ -41,7 +40,7 @@ def _motion(rollout: RolloutAnalysis) -> ReferenceMotion:
         rows = slice(one.rows[0], one.rows[1] + 1)
         is_back[rows] |= evidence.sightlines(one.first).is_back[rows]
     # A reference that only glances aside, or that cannot be judged itself, asks nothing of the models.
-    is_a_test = evidence.area_tested * evidence.time_tested() >= HALF_TESTED and not evidence.unknown
+    is_a_test = not (evidence.is_thin or evidence.unknown)
     heaviest = max((one.weight for one in real), default=0)
     asked = [one for one in real if is_a_test and one.weight >= LEAST_WEIGHT_ASKED * heaviest]
     revisits = [(int(frames[one.first]), int(frames[one.closest])) for one in asked]

@@ -136,6 +136,11 @@ class Evidence:
         return float(np.interp(min(share_of_video, 1 / laps), ENOUGH_TIME, (0, 1)))
 
     @property
+    def is_thin(self) -> bool:
+        """Whether it makes under half of a full test."""
+        return self.area_tested * self.time_tested() < HALF_TESTED
+
+    @property
     def outcome(self) -> Literal["returned", "backed_away", "never_returned", "never_left"]:
         if self.area_tested:
             return "returned"
@@ -162,5 +167,4 @@ class Evidence:
         askew = sum(one.weight for one in self.found if one.is_from_elsewhere)
         if guessed + askew > judged:
             return "lost" if guessed > askew else "elsewhere"
-        is_thin = self.area_tested * self.time_tested() < HALF_TESTED
-        return "lost" if is_thin and self._ends_of_long_losses else None
+        return "lost" if self.is_thin and self._ends_of_long_losses else None
